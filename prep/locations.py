@@ -1,0 +1,46 @@
+"""Local paths and fsspec URLs behind one pathlib interface."""
+
+import os
+import re
+from pathlib import Path
+from typing import cast
+
+from prep.errors import UsageError
+
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(://|::[A-Za-z])")
+_USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
+_QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*")
+
+
+def is_url(location: str | os.PathLike[str]) -> bool:
+    return _URL.match(str(location)) is not None
+
+
+def absolute(location: str | os.PathLike[str], base: str | os.PathLike[str] = "") -> str:
+    """A location that means the same in any working directory. A relative one starts from the folder `base`."""
+    text = str(location).removeprefix("file://")
+    if is_url(text):
+        return text
+    text = os.path.expanduser(text)
+    if is_url(base) and not os.path.isabs(text):
+        return str(locate(base) / text)
+    return os.path.abspath(os.path.join(base, text))
+
+
+def locate(location: str | os.PathLike[str]) -> Path:
+    """The pathlib object for a path or a URL."""
+    if not is_url(location):
+        return Path(location)
+    from upath import UPath  # fsspec's import would cost every local command 60 ms
+
+    try:
+        path = UPath(str(location))
+        _ = path.fs
+    except (ImportError, ValueError) as error:
+        raise UsageError(f"cannot open {redact(str(location))}: {redact(str(error))}") from None
+    return cast(Path, path)
+
+
+def redact(text: str) -> str:
+    """`text` without the passwords and signed query strings of the URLs in it."""
+    return _QUERY.sub(r"\1", _USER_INFO.sub("", text)) if "://" in text else text
