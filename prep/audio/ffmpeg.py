@@ -1,0 +1,103 @@
+"""What every decoding route needs from PyAV: its log, its decoders, and its frames as arrays."""
+
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import av
+import av.logging
+import numpy as np
+
+RUN_VALUES = 1 << 18  # samples times channels in a run: enough to hide Python's overhead, few enough for the L2 cache
+
+_DTYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
+
+
+class Run(NamedTuple):
+    """Consecutive samples as the codec gave them."""
+
+    samples: np.ndarray  # [samples, channels]; C order if interleaved, Fortran order if planar
+    rate: int
+    layout: str  # FFmpeg's name, such as "5.1" or "2 channels"
+
+
+class Irregular(Exception):
+    """A direct route met something that it leaves to the general one."""
+
+
+def decoder_versions() -> dict[str, str]:
+    libraries = {name: ".".join(map(str, av.library_versions[name])) for name in ("libavcodec", "libavformat")}
+    return {"av": av.__version__, "ffmpeg": av.ffmpeg_version_info, **libraries}
+
+
+def configure(decoder: av.AudioCodecContext) -> av.AudioCodecContext:
+    """Make a decoder check what its format lets it check, and log on the calling thread."""
+    decoder.thread_count = 1
+    # With `explode`, FLAC drops a frame whose checksum is wrong, which shows in the count of samples.
+    decoder.options = {"err_detect": "crccheck+explode" if decoder.name == "flac" else "crccheck"}
+    return decoder
+
+
+def join_frames(frames: Iterable[av.AudioFrame]) -> list[Run]:
+    """One run for each stretch of frames with the same rate, layout and sample type."""
+    queues = [queue := av.AudioFifo()]
+    for frame in frames:
+        frame.pts = None  # or the queue refuses gaps, which clean files have too
+        try:
+            queue.write(frame)
+        except ValueError:
+            queues.append(queue := av.AudioFifo())
+            queue.write(frame)
+    return [_as_run(joined) for queue in queues if (joined := queue.read())]
+
+
+def _as_run(frame: av.AudioFrame) -> Run:
+    dtype, channels = _DTYPES[frame.format.name.removesuffix("p")], frame.layout.nb_channels
+    if frame.format.is_planar and channels > 1:
+        samples = np.stack([np.frombuffer(plane, dtype, frame.samples) for plane in frame.planes]).T
+    else:
+        samples = np.frombuffer(frame.planes[0], dtype, frame.samples * channels).reshape(-1, channels)
+    return Run(samples, frame.sample_rate, frame.layout.name)
+
+
+class Log:
+    """Collects what FFmpeg logs on this thread inside `with`: much damage shows nowhere else.
+
+    PyAV's log settings belong to the process. The first thread to enter changes them and the last to leave puts
+    them back, so no `with` may span a `yield`.
+    """
+
+    _lock = threading.Lock()
+    _users = 0
+    _saved: tuple[int | None, bool] = (None, True)
+
+    def __init__(self) -> None:
+        self.lines: list[tuple[int, str, str]] = []  # level, who, message
+
+    def __enter__(self) -> "Log":
+        with Log._lock:
+            if not Log._users:
+                Log._saved = av.logging.get_level(), av.logging.get_skip_repeated()
+                av.logging.set_level(av.logging.WARNING)
+                av.logging.set_skip_repeated(False)  # or the second file with the same fault would pass
+            Log._users += 1
+        self._capture = av.logging.Capture()
+        self.lines = self._capture.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._capture.__exit__(None, None, None)
+        with Log._lock:
+            Log._users -= 1
+            if not Log._users:
+                av.logging.set_level(Log._saved[0])
+                av.logging.set_skip_repeated(Log._saved[1])
+
+    def errors(self, *names: str) -> Iterator[str]:
+        """The errors that the named demuxers and decoders logged."""
+        return (text.strip() for level, name, text in self.lines if level <= av.logging.ERROR and name in names)
+
+
+if hasattr(os, "register_at_fork"):  # a loader's worker must not inherit the lock from a thread that it lacks
+    os.register_at_fork(before=Log._lock.acquire, after_in_parent=Log._lock.release, after_in_child=Log._lock.release)

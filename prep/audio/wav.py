@@ -1,0 +1,102 @@
+"""WAV: the sizes in its header, which FFmpeg does not check, and its PCM read without a demuxer."""
+
+import re
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import av
+import numpy as np
+
+from prep.audio.content import Content
+from prep.audio.ffmpeg import RUN_VALUES, Irregular, Run, join_frames
+from prep.audio.limits import check_length
+from prep.errors import ClipError, Reason
+
+_CHUNK = struct.Struct("<4sI")
+_FORMAT = struct.Struct("<HHIIHH")
+_MAX_CHUNKS = 1000
+_EXTENSIBLE = 0xFFFE
+_GUID_TAIL = bytes.fromhex("000000001000800000aa00389b71")
+# (format tag, bits): a NumPy type, or FFmpeg's decoder where NumPy has none
+_ARRAYS = {(1, 8): "u1", (1, 16): "<i2", (1, 32): "<i4", (3, 32): "<f4", (3, 64): "<f8"}
+_CODECS = {(1, 24): "pcm_s24le", (6, 8): "pcm_alaw", (7, 8): "pcm_mulaw"}
+_TAG_BYTES = 512  # taggers leave this much after the audio without a chunk around it
+
+
+class Header(NamedTuple):
+    format: bytes  # the fmt chunk
+    start: int  # of the samples
+    size: int | None  # in bytes; None if the writer could not go back to fill it in
+
+
+def read_header(content: Content) -> Header | None:
+    head = content.read(0, 12)
+    if head[:4] not in (b"RIFF", b"RF64", b"BW64") or head[8:] != b"WAVE":
+        return None
+    at, format_chunk, long_size = 12, b"", None
+    for _ in range(_MAX_CHUNKS):
+        chunk = content.read(at, 48)
+        if len(chunk) < 8:
+            break
+        name, size = _CHUNK.unpack_from(chunk)
+        if name == b"data":
+            # Programs that write to a pipe leave 0, or a number just under 2 or 4 GiB.
+            unknown = size == 0 or 0x7FFE0000 <= size <= 0x80000000 or size >= 0xFFFE0000
+            return Header(format_chunk, at + 8, long_size or (None if unknown else size))
+        if name == b"fmt " and not format_chunk:
+            format_chunk = chunk[8 : 8 + size]
+        elif name == b"ds64":
+            long_size = int.from_bytes(chunk[16:24], "little") % (2**64 - 1)
+        at += 8 + size + size % 2
+    return None
+
+
+def find_damage(content: Content, header: Header) -> ClipError | None:
+    if header.size is None:
+        return None
+    held = content.size - header.start
+    if held < header.size:
+        return ClipError(Reason.TRUNCATED, f"the header declares {header.size:,} bytes of audio; {held:,} are there")
+    if held - header.size > _TAG_BYTES and not _is_metadata(content, header.start + header.size):
+        return ClipError(Reason.CORRUPT, f"the header declares {header.size:,} bytes of audio, but {held:,} follow it")
+    return None
+
+
+def _is_metadata(content: Content, at: int) -> bool:
+    """Whether the bytes from `at` on are a chunk, a tag or a sector's padding, rather than more audio."""
+    tail = content.read(at, 8192)
+    if tail.lstrip(b"\0").startswith((b"ID3", b"APETAGEX", b"TAG")) or (len(tail) < 8192 and not any(tail)):
+        return True
+    chunk = re.match(rb"\0?(?!RIFF)[\w ]{4}(.{4})", tail[at % 2 :] if tail[0] < 32 else tail, re.DOTALL)
+    return chunk is not None and int.from_bytes(chunk[1], "little") <= content.size - at
+
+
+def decode(content: Content) -> Iterator[Run]:
+    """The samples of an undamaged mono or stereo PCM file."""
+    header = read_header(content)
+    if header is None or len(header.format) < _FORMAT.size or find_damage(content, header):
+        raise Irregular
+    tag, channels, rate, _, frame_bytes, bits = _FORMAT.unpack_from(header.format)
+    if tag == _EXTENSIBLE and header.format[26:] == _GUID_TAIL:
+        valid_bits, speakers, tag = struct.unpack_from("<HIH", header.format, 18)
+        if valid_bits != bits or speakers not in (0, 4 if channels == 1 else 3):
+            raise Irregular
+    dtype, codec = _ARRAYS.get((tag, bits)), _CODECS.get((tag, bits))
+    if not (dtype or codec) or channels not in (1, 2) or frame_bytes != channels * bits // 8 or not 0 < rate < 2**31:
+        raise Irregular
+    size = content.size - header.start if header.size is None else header.size
+    if size < frame_bytes or size % frame_bytes:
+        raise Irregular
+    check_length(size / frame_bytes / rate)
+
+    layout = "mono" if channels == 1 else "stereo"
+    step = RUN_VALUES * bits // 8
+    for at in range(0, size, step):
+        data = content.read(header.start + at, min(step, size - at))
+        if dtype:
+            yield Run(np.frombuffer(data, dtype).reshape(-1, channels), rate, layout)
+        else:
+            decoder = av.CodecContext.create(codec, "r")
+            decoder.sample_rate, decoder.layout = rate, layout
+            yield from join_frames(decoder.decode(av.Packet(data)))
