@@ -21,6 +21,9 @@ class Run(NamedTuple):
     rate: int
     layout: str  # FFmpeg's name, such as "5.1" or "2 channels"
 
+    def continues(self, other: "Run") -> bool:
+        return (self.rate, self.layout, self.samples.dtype) == (other.rate, other.layout, other.samples.dtype)
+
 
 class Irregular(Exception):
     """A direct route met something that it leaves to the general one."""

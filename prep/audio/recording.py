@@ -11,8 +11,7 @@ from prep.audio.content import Content
 from prep.audio.ffmpeg import Irregular, Run
 from prep.audio.general import Demuxer
 from prep.audio.limits import check_format, check_length
-from prep.audio.mono import Downmix
-from prep.audio.resample import Resampler
+from prep.audio.mono import Converter
 from prep.errors import ClipError, Reason
 from prep.locations import absolute, locate, redact
 
@@ -36,24 +35,23 @@ class Recording:
 
     def blocks(self) -> Iterator[np.ndarray]:
         """At least one int16 block, each the caller's to keep. Raises ClipError if nothing decodes or past a limit."""
-        downmix = Downmix(self._channel)
-        runs = self._runs()
-        run: Run | None = next(runs)
-        self.source_rate, self.source_channels = run.rate, run.samples.shape[1]
-        resampler, pieces, held, duration_s = None, [], 0, 0.0
+        convert, runs = Converter(self._sample_rate, self._channel), self._runs()
+        run = next(runs, None)
+        pieces, held, duration_s = [], 0, 0.0
         while run:
-            check_format(run.rate, run.samples.shape[1])
-            check_length(duration_s := duration_s + len(run.samples) / run.rate)
+            count, channels = run.samples.shape
+            check_format(run.rate, channels)
+            if not duration_s:
+                self.source_rate, self.source_channels = run.rate, channels
+            check_length(duration_s := duration_s + count / run.rate)
             following = next(runs, None)
-            last = following is None or following.rate != run.rate
-            resampler = resampler or Resampler(run.rate, self._sample_rate)
-            pieces.append(resampler(downmix(run), last))
+            pieces.append(convert(run, following is None or not following.continues(run)))
             held += len(pieces[-1])
             if held >= _BLOCK_SAMPLES or following is None:
                 yield pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
                 pieces, held = [], 0
-            run, resampler = following, None if last else resampler
-        self.damage = self.damage or downmix.damage
+            run = following
+        self.damage = self.damage or convert.find_damage()
 
     def _runs(self) -> Iterator[Run]:
         """A direct route as far as it goes, and the general one from there."""
