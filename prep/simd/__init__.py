@@ -1,0 +1,1 @@
+"""Numba kernels over 16-lane vectors, compiled once and then loaded without Numba."""
