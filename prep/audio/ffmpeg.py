@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import av
 import av.logging
@@ -11,6 +11,7 @@ import numpy as np
 
 RUN_VALUES = 1 << 18  # samples times channels in a run: enough to hide Python's overhead, few enough for the L2 cache
 
+_PADDING = bytes(64)
 _DTYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 
 
@@ -40,6 +41,34 @@ def configure(decoder: av.AudioCodecContext) -> av.AudioCodecContext:
     # With `explode`, FLAC drops a frame whose checksum is wrong, which shows in the count of samples.
     decoder.options = {"err_detect": "crccheck+explode" if decoder.name == "flac" else "crccheck"}
     return decoder
+
+
+def new_decoder(name: str, **settings: object) -> av.AudioCodecContext:
+    """A fresh decoder takes 8 us, so none is reused, and no file can affect the next."""
+    decoder = cast(av.AudioCodecContext, av.CodecContext.create(name, "r"))
+    for setting, value in settings.items():
+        setattr(decoder, setting, value)
+    return configure(decoder)
+
+
+def decode_whole_frames(decoder: av.AudioCodecContext, packets: Iterable[bytes], enough_values: int = 2**62) -> Run:
+    """Decode packets of many frames each, until they end or there are enough values. Any complaint is Irregular."""
+    queue = av.AudioFifo()
+    write = queue.write
+    with Log() as log:
+        try:
+            for data in packets:
+                # Decoders read past a packet's end, and PyAV does not pad the memory that it is handed.
+                for frame in decoder.decode(av.Packet(memoryview(data + _PADDING)[: len(data)])):
+                    write(frame)
+                if queue.samples * decoder.channels >= enough_values:
+                    break
+        except (av.FFmpegError, ValueError):
+            raise Irregular from None
+    joined = queue.read()
+    if joined is None or (log.lines and any(log.errors(decoder.name))):
+        raise Irregular
+    return _as_run(joined)
 
 
 def join_frames(frames: Iterable[av.AudioFrame]) -> list[Run]:

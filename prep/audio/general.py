@@ -37,7 +37,7 @@ class Demuxer:
         links = [self._content]
         if header := wav.read_header(self._content):
             self.damage = wav.find_damage(self._content, header)
-            self._options |= {"ignore_length": str(int(header.size is None)), "max_size": "65536"}
+            self._options["ignore_length"] = str(int(header.size is None))
         elif self._content.read(0, 4) == b"OggS":
             links, self.damage = ogg.split_chain(self._content)
         for link in links:

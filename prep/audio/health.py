@@ -1,12 +1,27 @@
-"""The level and noise of a clip."""
+"""The level and noise of a clip, from one pass over its samples. docs/audio.md defines each figure."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from prep.simd.jit import inline, kernel
+from prep.simd.lanes import Memory, pointer
+
+_FRAMES_PER_S = 50
+_SILENT_POWER = 1074  # a mean square 60 dB below full scale
+_NOISE_PERCENTILE = 3  # read speech has few pauses: by the 10th percentile a frame often holds some voice
+_MIN_SNR = 0.01
+_ROUNDING_POWER = 1 / 12  # no noise floor lies below that of 16-bit samples
+
+# The tally holds integers only, so that no order of summation can change it.
+_SAMPLES, _ENERGY_HIGH, _ENERGY_LOW, _PEAK, _CLIPPED, _FRAMES, _SILENT, _ZERO, _OPEN_ENERGY, _FLOOR = range(10)
+_HISTOGRAM = 10  # where the counts of frames by energy start: eight bins to a doubling, up to 2**45
+_TALLY_SIZE = _HISTOGRAM + 8 * 45
+
 
 class Health(NamedTuple):
-    peak: float
+    peak: float  # full scale is 1
     rms: float
     clipped_share: float
     silent_share: float
@@ -14,18 +29,71 @@ class Health(NamedTuple):
 
 
 class Meter:
+    """Measures int16 blocks in constant memory. The result has the same bits on any CPU, however they were cut."""
+
     def __init__(self, sample_rate: int) -> None:
-        self._frame, self._blocks = sample_rate // 50, [np.empty(0, np.int16)]
+        self._frame_samples = max(1, sample_rate // _FRAMES_PER_S)
+        self._tally = np.zeros(_TALLY_SIZE, np.int64)
 
     def add(self, block: np.ndarray) -> None:
-        self._blocks.append(block)
+        _measure(block, self._frame_samples, self._tally)
 
     def result(self) -> Health:
-        samples = np.concatenate(self._blocks) / 32768
-        if len(samples) < self._frame or not samples.any():
+        samples, high, low, peak, clipped, frames, silent, zero, open_energy, floor = self._tally[:_HISTOGRAM].tolist()
+        if not peak:
             return Health(0.0, 0.0, 0.0, 1.0, 0.0)
-        power = (samples[: len(samples) // self._frame * self._frame].reshape(-1, self._frame) ** 2).mean(axis=1)
-        noise = max(np.quantile(power, 0.05), 1e-10)
-        snr_db = 10 * np.log10(max(power.mean() / noise - 1, 0.01))
-        clipped = np.mean(np.abs(samples) >= 32767 / 32768)
-        return Health(*map(float, (np.abs(samples).max(), power.mean() ** 0.5, clipped, np.mean(power < 1e-6), snr_db)))
+        energy = (high << 20) + low + open_energy
+        snr_db = 0.0
+        if frames > zero:  # padding with zeros is neither signal nor noise
+            power = energy / (samples - zero * self._frame_samples)
+            snr = power / max(floor / self._frame_samples, _ROUNDING_POWER) - 1
+            snr_db = round(1000 * math.log10(max(snr, _MIN_SNR))) / 100  # rounding hides the C library's last bit
+        return Health(
+            peak / 32768, math.sqrt(energy / samples) / 32768, clipped / samples, silent / (frames or 1), snr_db
+        )
+
+
+@inline
+def _count_frame(energy: int, frame_samples: int, tally: Memory) -> None:
+    tally[_FRAMES] += 1
+    tally[_ENERGY_HIGH] += energy >> 20  # in two parts, since a day of loud audio overflows 64 bits
+    tally[_ENERGY_LOW] += energy & 0xFFFFF
+    tally[_SILENT] += energy < _SILENT_POWER * frame_samples
+    if energy:
+        tally[_HISTOGRAM + (np.float64(energy).view(np.int64) >> 49) - 8 * 1023] += 1  # exponent and three more bits
+    else:
+        tally[_ZERO] += 1
+
+
+@kernel("void(int16[::1], int64, int64[::1])")
+def _measure(block: np.ndarray, frame_samples: int, counts: np.ndarray) -> None:
+    samples, tally = pointer(block, 0), pointer(counts, 0)
+    lowest = highest = np.int16(0)
+    for i in range(len(block)):
+        lowest, highest = min(lowest, samples[i]), max(highest, samples[i])
+    peak = max(highest, -np.int64(lowest))
+    tally[_PEAK] = max(tally[_PEAK], peak)
+    if peak >= 32767:
+        clipped = 0
+        for i in range(len(block)):
+            clipped += (samples[i] >= 32767) | (samples[i] <= -32767)
+        tally[_CLIPPED] += clipped
+
+    at, lacking, energy = 0, frame_samples - tally[_SAMPLES] % frame_samples, tally[_OPEN_ENERGY]
+    while at < len(block):
+        frame, count = pointer(block, at), min(lacking, len(block) - at)
+        for i in range(count):
+            energy += np.int64(frame[i]) * frame[i]
+        if count == lacking:
+            _count_frame(energy, frame_samples, tally)
+            energy, lacking = 0, frame_samples
+        at += count
+    tally[_SAMPLES] += len(block)
+    tally[_OPEN_ENERGY] = energy
+
+    rank = (tally[_FRAMES] - tally[_ZERO]) * _NOISE_PERCENTILE // 100
+    for level in range(_TALLY_SIZE - _HISTOGRAM):
+        rank -= tally[_HISTOGRAM + level]
+        if rank < 0:
+            tally[_FLOOR] = ((17 + 2 * (level % 8)) << (level // 8)) >> 4  # the middle of the bin
+            break

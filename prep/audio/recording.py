@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from prep.audio import wav
+from prep.audio import flac, mp3, wav
 from prep.audio.content import Content
 from prep.audio.ffmpeg import Irregular, Run
 from prep.audio.general import Demuxer
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from prep.spec import Spec
 
 _BLOCK_SAMPLES = 1 << 20  # 65 s at 16 kHz
-_DIRECT_ROUTES = {b"RIF": wav.decode}
+_DIRECT_ROUTES = {b"R": wav.decode, b"f": flac.decode, b"I": mp3.decode, b"\xff": mp3.decode}  # by the first byte
 
 
 class Recording:
@@ -59,7 +59,7 @@ class Recording:
         if not content.size:
             raise ClipError(Reason.EMPTY, "the file has no bytes")
         done = 0
-        if decode := _DIRECT_ROUTES.get(content.read(0, 3)):
+        if decode := _DIRECT_ROUTES.get(content.read(0, 1)):
             try:
                 for run in decode(content):
                     done += len(run.samples)

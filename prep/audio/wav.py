@@ -9,8 +9,8 @@ import av
 import numpy as np
 
 from prep.audio.content import Content
-from prep.audio.ffmpeg import RUN_VALUES, Irregular, Run, join_frames
-from prep.audio.limits import check_length
+from prep.audio.ffmpeg import RUN_VALUES, Irregular, Run, decode_whole_frames, new_decoder
+from prep.audio.limits import check_format, check_length
 from prep.errors import ClipError, Reason
 
 _CHUNK = struct.Struct("<4sI")
@@ -21,6 +21,8 @@ _GUID_TAIL = bytes.fromhex("000000001000800000aa00389b71")
 # (format tag, bits): a NumPy type, or FFmpeg's decoder where NumPy has none
 _ARRAYS = {(1, 8): "u1", (1, 16): "<i2", (1, 32): "<i4", (3, 32): "<f4", (3, 64): "<f8"}
 _CODECS = {(1, 24): "pcm_s24le", (6, 8): "pcm_alaw", (7, 8): "pcm_mulaw"}
+_PLAIN_LAYOUTS = {1: "mono", 2: "stereo"}
+_HIDDEN_CODEC = re.compile(rb"\x72\xf8\x1f\x4e|\xff\x1f\x00\xe8|\xfe\x7f\x01\x80")  # AC-3 and DTS that pose as PCM
 _TAG_BYTES = 512  # taggers leave this much after the audio without a chunk around it
 
 
@@ -73,30 +75,31 @@ def _is_metadata(content: Content, at: int) -> bool:
 
 
 def decode(content: Content) -> Iterator[Run]:
-    """The samples of an undamaged mono or stereo PCM file."""
+    """The samples of an undamaged PCM file."""
     header = read_header(content)
     if header is None or len(header.format) < _FORMAT.size or find_damage(content, header):
         raise Irregular
     tag, channels, rate, _, frame_bytes, bits = _FORMAT.unpack_from(header.format)
+    layout = _PLAIN_LAYOUTS.get(channels) or f"{channels} channels"
     if tag == _EXTENSIBLE and header.format[26:] == _GUID_TAIL:
-        valid_bits, speakers, tag = struct.unpack_from("<HIH", header.format, 18)
-        if valid_bits != bits or speakers not in (0, 4 if channels == 1 else 3):
+        extra_bytes, valid_bits, speakers, tag = struct.unpack_from("<HHIH", header.format, 16)
+        if extra_bytes < 22 or valid_bits != bits or speakers >> 18:
             raise Irregular
+        if speakers.bit_count() == channels > 0:
+            layout = av.AudioLayout(hex(speakers)).name
     dtype, codec = _ARRAYS.get((tag, bits)), _CODECS.get((tag, bits))
-    if not (dtype or codec) or channels not in (1, 2) or frame_bytes != channels * bits // 8 or not 0 < rate < 2**31:
-        raise Irregular
     size = content.size - header.start if header.size is None else header.size
-    if size < frame_bytes or size % frame_bytes:
+    if not (dtype or codec) or not 0 < frame_bytes == channels * bits // 8 <= size or size % frame_bytes:
         raise Irregular
+    check_format(rate, channels)
     check_length(size / frame_bytes / rate)
+    if (channels, bits) == (2, 16) and _HIDDEN_CODEC.search(content.read(header.start, 8192)):
+        raise Irregular
 
-    layout = "mono" if channels == 1 else "stereo"
-    step = RUN_VALUES * bits // 8
+    step = RUN_VALUES // channels * frame_bytes
     for at in range(0, size, step):
         data = content.read(header.start + at, min(step, size - at))
-        if dtype:
-            yield Run(np.frombuffer(data, dtype).reshape(-1, channels), rate, layout)
+        if codec:
+            yield decode_whole_frames(new_decoder(codec, sample_rate=rate, layout=layout), [data])
         else:
-            decoder = av.CodecContext.create(codec, "r")
-            decoder.sample_rate, decoder.layout = rate, layout
-            yield from join_frames(decoder.decode(av.Packet(data)))
+            yield Run(np.frombuffer(data, dtype).reshape(-1, channels), rate, layout)
