@@ -1,8 +1,8 @@
 """Loose audio files, with the transcripts that lie beside them."""
 
 from prep.corpus.model import Clip, Corpus, Skipped
-from prep.corpus.names import printable, split_of_folder
-from prep.corpus.storage import Folder, Tree, source_at
+from prep.corpus.names import printable, split_of_folder, without_audio_suffix
+from prep.corpus.storage import Folder, Tree, folder_at, source_at
 from prep.corpus.text import MAX_LINE_CHARS, decode_text
 from prep.errors import ClipError, Reason
 
@@ -14,14 +14,17 @@ def read_audio_files(folder: Folder, audio: Tree, tree: Tree, keep_suffix: bool 
     """A clip for each file of `audio`. `tree` has all files of the same folders, where transcripts are looked for."""
     corpus = Corpus()
     transcripts = _read_transcripts(folder, audio, tree)
+    splits = {sub: split_of_folder(sub) for sub in audio}
+    if {None, "train"} == set(splits.values()):  # beside dog/ and rain/, it is a sound
+        splits = {}
     for sub, names in audio.items():
-        split, texts = split_of_folder(sub), transcripts.get(sub, {})
+        split, texts = splits.get(sub), transcripts.get(sub, {})
         speaker, chapter = ["", "", *sub.split("/")][-3:-1]
         librispeech_start = f"{speaker}-{chapter}-"
         paths = [sub + name for name in names]
         for name, path, (size, version) in zip(names, paths, folder.stats(paths), strict=True):
-            source = source_at(path, folder.location, path, size, version)
-            clip = Clip(source.name if keep_suffix else source.name.rpartition(".")[0], source, split=split)
+            source = source_at(folder.stored_name(path), folder.location, path, size, version)
+            clip = Clip(source.name if keep_suffix else without_audio_suffix(source.name), source, split=split)
             if speaker.isdecimal() and name.startswith(librispeech_start):
                 clip.speaker = speaker
             text = texts.get(name.rpartition(".")[0]) if texts else None
@@ -33,18 +36,41 @@ def read_audio_files(folder: Folder, audio: Tree, tree: Tree, keep_suffix: bool 
     return corpus
 
 
+def attach_transcripts(corpus: Corpus) -> None:
+    """Gives clips that a bare list of paths named the transcripts beside their files."""
+    by_folder: dict[str, dict[str, list[Clip]]] = {}
+    for clip in corpus.clips:
+        if clip.source.size > 0:
+            location, path = clip.source.place
+            by_folder.setdefault(location, {}).setdefault(path[: path.rfind("/") + 1], []).append(clip)
+    unreadable = set()
+    for location, subs in by_folder.items():
+        folder = folder_at(location)
+        audio = {sub: [clip.source.place[1][len(sub) :] for clip in clips] for sub, clips in subs.items()}
+        tree = dict(zip(subs, folder.map(folder.names, subs), strict=True))
+        for sub, texts in _read_transcripts(folder, audio, tree).items():
+            for clip, name in zip(subs[sub], audio[sub], strict=True):
+                text = texts.get(name.rpartition(".")[0])
+                if isinstance(text, ClipError):
+                    corpus.rejected.append(Skipped(clip.id, clip.source.name, text.reason, text.detail))
+                    unreadable.add(clip.id)
+                else:
+                    clip.text = text
+    corpus.clips = [clip for clip in corpus.clips if clip.id not in unreadable]
+
+
 def _read_transcripts(folder: Folder, audio: Tree, tree: Tree) -> dict[str, dict[str, str | ClipError]]:
     """For each sub-folder, the transcript of each audio file's stem, or why it cannot be read."""
     wanted: list[tuple[str, str, str | None]] = []
     for sub, names in audio.items():
-        if len(tree[sub]) > len(names):
+        if len(tree.get(sub, ())) > len(names):
             wanted += [(sub, name, stem) for name, stem in _transcript_files(names, tree[sub])]
 
     def read(item: tuple[str, str, str | None]) -> str | ClipError:
         path = item[0] + item[1]
         try:
             with folder.open(path) as file:
-                data = file.read(MAX_LINE_CHARS + 1) if file.seekable() else b""
+                data = file.read(MAX_LINE_CHARS + 1)
             if len(data) <= MAX_LINE_CHARS:
                 return decode_text(data).rstrip("\r\n")
             return ClipError(Reason.BAD_LINE, f"{printable(path)} is too large for a transcript")

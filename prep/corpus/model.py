@@ -9,6 +9,8 @@ import msgspec
 from prep.errors import Reason, UsageError
 
 MISSING_SIZE = -1
+INPUT_FORMATS = ("folder", "paths", "csv", "tsv", "ljspeech", "jsonl", "kaldi", "lhotse", "tar", "parquet")
+ROLES = ("audio", "id", "text", "speaker", "split", "start", "end", "duration", "channel")
 
 
 class Kind(IntEnum):

@@ -16,7 +16,7 @@ from urllib.parse import quote
 import msgspec
 import xxhash
 
-from prep.corpus.model import MISSING_SIZE, Source
+from prep.corpus.model import MISSING_SIZE, Kind, Source
 from prep.corpus.names import printable
 from prep.errors import PrepError
 from prep.locations import is_url, locate, redact
@@ -50,7 +50,7 @@ class LocalFolder:
     def __init__(self, location: str) -> None:
         self.location = location.rstrip("/") + "/"
 
-    def walk(self, exclude: str | None = None) -> Tree:
+    def walk(self, exclude: str | None, max_depth: int | None = None) -> Tree:
         """Every file below this folder. Links are followed, but no folder is read twice."""
         tree: Tree = {}
         seen = {os.path.realpath(exclude)} if exclude and not is_url(exclude) else set()
@@ -70,7 +70,7 @@ class LocalFolder:
             for name in sorted(entries):
                 if not _is_folder(entries[name]):
                     files.append(name)
-                elif _is_system_folder(name):
+                elif _is_system_folder(name) or sub.count("/") == max_depth:
                     continue
                 elif not entries[name].is_symlink():
                     queue.appendleft((f"{sub}{name}/", os.path.join(real, name)))
@@ -80,8 +80,11 @@ class LocalFolder:
                         queue.append((f"{sub}{name}/", target))
         return dict(sorted(tree.items()))
 
-    def names(self) -> list[str]:
-        return sorted(os.listdir(self.location))
+    def names(self, sub: str = "") -> list[str]:
+        return sorted(os.listdir(self.location + sub))
+
+    def stored_name(self, path: str) -> str:
+        return path
 
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(self.location + path)
@@ -115,7 +118,7 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 class RemoteFolder:
     def __init__(self, location: str) -> None:
-        self.location = location.rstrip("/") + "/" if not location.endswith("/") else location
+        self.location = location if location.endswith("/") else location + "/"
         self._listed: dict[str, dict[str, Stat] | None] = {}
         self._is_web = self.location.startswith(("http://", "https://"))
 
@@ -125,7 +128,8 @@ class RemoteFolder:
         path.fs.invalidate_cache()  # an earlier build in this process may have listed it
         return path.fs, self.location if self._is_web else path.path.rstrip("/") + "/"
 
-    def walk(self, exclude: str | None = None) -> Tree:
+    def walk(self, exclude: str | None, max_depth: int | None = None) -> Tree:
+        """One recursive listing is the cheapest, whatever `max_depth` is."""
         found = self._list_below("")
         outputs = [sub for sub, files in found.items() if sub and is_dataset([*files, *_work_folder(sub, found)])]
         if exclude and exclude.startswith(self.location):
@@ -136,8 +140,12 @@ class RemoteFolder:
             if not sub.startswith(tuple(outputs)) and not any(map(_is_system_folder, sub.split("/")))
         }
 
-    def names(self) -> list[str]:
-        return sorted(self._list("") or ())
+    def names(self, sub: str = "") -> list[str]:
+        return sorted(self._list(sub) or ())
+
+    def stored_name(self, path: str) -> str:
+        """On the web, what follows a question mark may be a signature."""
+        return path.partition("?")[0] if self._is_web else path
 
     def is_folder(self, path: str) -> bool:
         fs, root = self._root
@@ -148,9 +156,9 @@ class RemoteFolder:
         """From one listing a folder, never one request a file."""
         wanted = {path[: path.rfind("/") + 1] for path in paths} - self._listed.keys()
         if len(wanted) > _MAX_FOLDER_LISTINGS and not self._is_web:
-            common = os.path.commonprefix(list(wanted))
+            common = posixpath.commonpath(list(wanted))
             try:
-                found = self._list_below(common[: common.rfind("/") + 1])
+                found = self._list_below(common and common + "/")
                 self._listed.update({sub: {} for sub in wanted - found.keys()})
             except PermissionError:
                 self._listed.update(dict.fromkeys(wanted))
@@ -221,7 +229,7 @@ def _files_in(entries: Iterable[dict[str, Any]]) -> dict[str, Stat]:
             # Each store has its own word for a file's version.
             keys = ("ETag", "etag", "md5Hash", "blob_id", "CRC", "mtime", "LastModified", "last_modified", "created")
             version = next((entry[key] for key in keys if entry.get(key)), None)
-            files[name] = entry.get("size") or 0, xxhash.xxh3_64_intdigest(str(version)) >> 1 if version else 0
+            files[name] = entry.get("size") or 0, xxhash.xxh3_64_intdigest(str(version).encode()) >> 1 if version else 0
     return files
 
 
@@ -250,15 +258,22 @@ def split_location(location: str) -> tuple[str, str]:
         return location[:cut] or "/", location[cut:].rstrip("/")
     path = location.partition("?")[0] if location.startswith("http") else location
     cut = path.rstrip("/").rfind("/") + 1
-    if "::" in path or cut <= path.index("://") + 3:  # a bucket, or a chain of URLs: nothing lies above it
-        return location, ""
-    return location[:cut], location[cut:].removesuffix("/")
+    if cut < len(split_url(path)[0]):  # nothing lies above a bucket
+        return split_url(path)[0], ""
+    return location[:cut], location[cut:].removesuffix("/") if path == location else location[cut:]
 
 
-def source_at(name: str, folder: str, path: str, size: int, version: int, **how: Any) -> Source:
+def split_url(url: str) -> tuple[str, str]:
+    """The bucket or host, with its slash, and the path in it."""
+    scheme, _, rest = url.partition("://")
+    host, _, path = rest.partition("/")
+    return f"{scheme}://{host}/", path
+
+
+def source_at(name: str, folder: str, path: str, size: int, version: int, kind: Kind = Kind.FILE) -> Source:
     """A Source that can be sent to a worker, whatever bytes its path holds."""
-    source = Source(name, folder, path, size, version, **how)
-    if (folder.isascii() and path.isascii()) or printable(folder + path) == folder + path:
+    source = Source(name, folder, path, size, version, kind)
+    if (folder.isascii() and path.isascii() and name.isascii()) or printable(folder + path) == folder + path:
         return source
     folder, path = quote(folder, errors="surrogateescape"), quote(path, errors="surrogateescape")
     return msgspec.structs.replace(source, name=printable(name), folder=folder, path=path, quoted=True)

@@ -1,0 +1,26 @@
+"""Tar and Parquet files, which hold their audio."""
+
+from collections.abc import Sequence
+
+from prep.corpus.combine import merge
+from prep.corpus.listing import Listing
+from prep.corpus.model import Corpus, ListingOptions, Source
+from prep.corpus.names import split_of_folder, suffix_of
+from prep.corpus.storage import folder_at, split_location
+
+
+def read_shards(shards: Sequence[Source], options: ListingOptions) -> Corpus:
+    def read(shard: Source) -> Corpus:
+        folder, name = split_location(shard.location)
+        listing = Listing(folder_at(folder), name, options)
+        sub = shard.name[: shard.name.rfind("/") + 1]
+        listing.split = listing.split or split_of_folder(sub)
+        if (options.input_format or suffix_of(shard.name)[1:]) != "parquet":
+            from prep.corpus.tar import read_tar
+
+            return read_tar(listing, shard)
+        from prep.corpus.parquet import read_parquet
+
+        return read_parquet(listing, shard)
+
+    return merge(list(folder_at(shards[0].place[0]).map(read, shards))) if shards else Corpus()
