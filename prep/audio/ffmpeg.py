@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple, cast
 
 import av
@@ -66,7 +66,7 @@ def decode_whole_frames(decoder: av.AudioCodecContext, packets: Iterable[bytes],
         except (av.FFmpegError, ValueError):
             raise Irregular from None
     joined = queue.read()
-    if joined is None or (log.lines and any(log.errors(decoder.name))):
+    if joined is None or log.take_error(decoder.name):
         raise Irregular
     return _as_run(joined)
 
@@ -126,9 +126,11 @@ class Log:
                 av.logging.set_level(Log._saved[0])
                 av.logging.set_skip_repeated(Log._saved[1])
 
-    def errors(self, *names: str) -> Iterator[str]:
-        """The errors that the named demuxers and decoders logged."""
-        return (text.strip() for level, name, text in self.lines if level <= av.logging.ERROR and name in names)
+    def take_error(self, *names: str) -> str | None:
+        """The first error that the named demuxers and decoders have logged. Empties the log."""
+        errors = [text.strip() for level, name, text in self.lines if level <= av.logging.ERROR and name in names]
+        self.lines.clear()
+        return errors[0] if errors else None
 
 
 if hasattr(os, "register_at_fork"):  # a loader's worker must not inherit the lock from a thread that it lacks

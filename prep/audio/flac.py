@@ -8,7 +8,7 @@ import numpy as np
 
 from prep.audio.content import Content
 from prep.audio.ffmpeg import RUN_VALUES, Irregular, Run, decode_whole_frames, new_decoder
-from prep.audio.limits import check_length
+from prep.audio.limits import check_length, is_placeholder
 from prep.simd.jit import kernel
 from prep.simd.lanes import pointer
 
@@ -25,7 +25,7 @@ def decode(content: Content) -> Iterator[Run]:
         raise Irregular
     fields = int.from_bytes(head[18:26])
     rate, channels, lacking = fields >> 44, (fields >> 41 & 7) + 1, fields & (2**36 - 1)
-    if not rate or not lacking:
+    if not rate or not lacking or is_placeholder(lacking, rate):
         raise Irregular
     check_length(lacking / rate)
 

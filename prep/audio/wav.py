@@ -10,7 +10,7 @@ import numpy as np
 
 from prep.audio.content import Content
 from prep.audio.ffmpeg import RUN_VALUES, Irregular, Run, decode_whole_frames, new_decoder
-from prep.audio.limits import check_format, check_length
+from prep.audio.limits import check_format, check_length, is_placeholder
 from prep.errors import ClipError, Reason
 
 _CHUNK = struct.Struct("<4sI")
@@ -43,8 +43,7 @@ def read_header(content: Content) -> Header | None:
             break
         name, size = _CHUNK.unpack_from(chunk)
         if name == b"data":
-            # Programs that write to a pipe leave 0, or a number just under 2 or 4 GiB.
-            unknown = size == 0 or 0x7FFE0000 <= size <= 0x80000000 or size >= 0xFFFE0000
+            unknown = _is_unknown(size, content.size - at - 8, format_chunk)
             return Header(format_chunk, at + 8, long_size or (None if unknown else size))
         if name == b"fmt " and not format_chunk:
             format_chunk = chunk[8 : 8 + size]
@@ -52,6 +51,16 @@ def read_header(content: Content) -> Header | None:
             long_size = int.from_bytes(chunk[16:24], "little") % (2**64 - 1)
         at += 8 + size + size % 2
     return None
+
+
+def _is_unknown(size: int, held: int, format_chunk: bytes) -> bool:
+    """Programs that write to a pipe declare 0 bytes, about 2 or 4 GiB, or what they made of such a size."""
+    if size == 0 or 0x7FFE0000 <= size <= 0x80000000 or size >= 0xFFFE0000:
+        return True
+    if size <= held or len(format_chunk) < _FORMAT.size:
+        return False
+    _, _, rate, _, frame_bytes, _ = _FORMAT.unpack_from(format_chunk)
+    return is_placeholder(size // max(frame_bytes, 1), rate)
 
 
 def find_damage(content: Content, header: Header) -> ClipError | None:
@@ -70,7 +79,7 @@ def _is_metadata(content: Content, at: int) -> bool:
     tail = content.read(at, 8192)
     if tail.lstrip(b"\0").startswith((b"ID3", b"APETAGEX", b"TAG")) or (len(tail) < 8192 and not any(tail)):
         return True
-    chunk = re.match(rb"\0?(?!RIFF)[\w ]{4}(.{4})", tail[at % 2 :] if tail[0] < 32 else tail, re.DOTALL)
+    chunk = re.match(rb"\W?(?!RIFF)[\w ]{4}(.{4})", tail, re.DOTALL)  # a byte of padding may come first
     return chunk is not None and int.from_bytes(chunk[1], "little") <= content.size - at
 
 
