@@ -57,8 +57,8 @@ def split_exponent(value: Lanes) -> tuple[Lanes, Lanes]:
     """(m, e) with value = m * 2**e and m in [sqrt(1/2), sqrt(2)), for positive normal values."""
 
 
-def load_transposed(memory: Memory, offset: int, step: int) -> tuple[Lanes, ...]:
-    """The 16 columns of a 16 x 16 tile whose rows start `step` apart."""
+def load_transposed(memory: Memory, offset: int, step: int, factor: Lanes) -> tuple[Lanes, ...]:
+    """The 16 columns of a 16 x 16 tile whose rows start `step` apart, each row multiplied by `factor` first."""
 
 
 def store_rows(memory: Memory, offset: int, step: int, rows: tuple[Lanes, ...]) -> None:

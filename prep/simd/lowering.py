@@ -43,6 +43,8 @@ def _lowers(declaration: Callable, result: Any, *parameters: Any) -> Callable:
         if isinstance(wanted, set):
             is_memory = isinstance(given, types.CPointer) or (isinstance(given, types.Array) and given.layout == "C")
             return is_memory and (not wanted or given.dtype in wanted)
+        if wanted == _TILE:
+            return isinstance(given, types.UniTuple) and given.dtype == LANES
         return isinstance(given, types.Number) if isinstance(wanted, types.Number) else given == wanted
 
     def typer(*given: Any) -> Any:
@@ -56,7 +58,9 @@ def _lowers(declaration: Callable, result: Any, *parameters: Any) -> Callable:
             for wanted, given, value in zip(parameters, signature.args, arguments, strict=True):
                 if isinstance(given, types.Array):
                     value = context.make_array(given)(context, builder, value).data
-                values.append(value if isinstance(wanted, set) else context.cast(builder, value, given, wanted))
+                values.append(
+                    context.cast(builder, value, given, wanted) if isinstance(wanted, types.Number) else value
+                )
             emitted = emit(builder, *values)
             if isinstance(emitted, list):
                 return context.make_tuple(builder, result, emitted)
@@ -143,9 +147,10 @@ def _split_exponent(builder: Any, value: Any) -> list:
     return [mantissa, builder.sitofp(exponent, _FLOATS)]
 
 
-@_lowers(lanes.load_transposed, _TILE, {types.float32}, types.int64, types.int64)
-def _load_transposed(builder: Any, memory: Any, offset: Any, step: Any) -> list:
+@_lowers(lanes.load_transposed, _TILE, {types.float32}, types.int64, types.int64, LANES)
+def _load_transposed(builder: Any, memory: Any, offset: Any, step: Any, factor: Any) -> list:
     rows = [_load(builder, memory, builder.add(offset, builder.mul(step, _I64(i)))) for i in range(WIDTH)]
+    rows = [builder.fmul(row, factor) for row in rows]
     half = WIDTH // 2
     for _ in range(4):
         rows = [
@@ -160,7 +165,7 @@ def _load_transposed(builder: Any, memory: Any, offset: Any, step: Any) -> list:
 
 @_lowers(lanes.store_rows, types.none, {types.float32}, types.int64, types.int64, _TILE)
 def _store_rows(builder: Any, memory: Any, offset: Any, step: Any, rows: Any) -> None:
-    for i in range(WIDTH):
+    for i in range(len(rows.type)):
         _store(builder, memory, builder.add(offset, builder.mul(step, _I64(i))), builder.extract_value(rows, i))
 
 

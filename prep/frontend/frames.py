@@ -1,0 +1,136 @@
+"""Samples -> 16 windowed frames, one in each lane: sample n of all of them lies at work[16 n]."""
+
+from typing import Any
+
+import numpy as np
+
+from prep.frontend.plan import MIRROR, RAW_ENERGY, ZERO
+from prep.simd.jit import inline
+from prep.simd.lanes import WIDTH, Lanes, Memory, fma, load, load_transposed, pointer, splat, store, store_rows
+
+# (float32 samples, int16 samples, whether they are int16, clip position of the first, how many are in memory,
+# length of the clip with its padding). Samples that are not in memory count as zero.
+Audio = tuple[Memory, Memory, bool, int, int, int]
+
+
+@inline
+def _sample(audio: Audio, position: int) -> Any:
+    floats, ints, is_int, origin, held, _ = audio
+    index = position - origin
+    if index < 0 or index >= held:
+        return np.float32(0)
+    return np.float32(ints[index]) if is_int else floats[index]
+
+
+@inline
+def _convert(plan: Any, audio: Audio, gain: Any, position: int, count: int, signal: Memory) -> None:
+    """Scale and pre-emphasise `count` samples, 16 at a time. They and the one before them must be in memory."""
+    floats, ints, is_int, origin, _, _ = audio
+    first, preemphasis = position - origin, plan.signal_preemphasis
+    for block in range((count + WIDTH - 1) // WIDTH):
+        n = min(block * WIDTH, count - WIDTH)  # the last block overlaps its neighbour
+        value = (load(ints, first + n) if is_int else load(floats, first + n)) * splat(gain)
+        if preemphasis:
+            before = (load(ints, first + n - 1) if is_int else load(floats, first + n - 1)) * splat(gain)
+            value -= splat(preemphasis) * before
+        store(signal, n, value)
+
+
+@inline
+def _edge_sample(plan: Any, audio: Audio, gain: Any, position: int) -> Any:
+    """One sample as `_convert` gives it, anywhere in the clip or outside."""
+    length, twice = audio[5], plan.fill == MIRROR
+    if plan.fill == ZERO and not 0 <= position < length:
+        return np.float32(0)
+    while not 0 <= position < length:  # a very short clip is reflected again and again
+        position = -position - twice if position < 0 else 2 * length - 2 + twice - position
+        if length == 1:
+            position = 0
+    value = _sample(audio, position) * gain
+    if plan.signal_preemphasis:
+        value -= plan.signal_preemphasis * (_sample(audio, position - 1) * gain)
+    return value
+
+
+@inline
+def stage_signal(plan: Any, audio: Audio, first_frame: int, count: int, signal: Memory) -> None:
+    """Fill `signal` with the samples under `count` frames, and with zeros under the other lanes."""
+    _, _, is_int, origin, held, _ = audio
+    gain = plan.scale * np.float32(1 / 32768 if is_int else 1)
+    begin, needed = plan.start + first_frame * plan.hop, (count - 1) * plan.hop + plan.frame_samples
+    low = min(max(origin + 1 - begin, 0), needed)
+    high = min(origin + held - begin, needed)
+    if high - low < WIDTH:
+        high = low
+    for block in range(needed // WIDTH, plan.work // WIDTH):
+        store(signal, block * WIDTH, splat(0.0))
+    _convert(plan, audio, gain, begin + low, high - low, pointer(signal, low))
+    for rest in range(needed - (high - low)):
+        n = rest if rest < low else rest + high - low
+        signal[n] = _edge_sample(plan, audio, gain, begin + n)
+
+
+@inline
+def total(values: Memory, count: int, squared: bool) -> Lanes:
+    """The sum, or sum of squares, of `count` vectors. Those up to the next multiple of four must be zero."""
+    a = b = c = d = splat(0.0)
+    for n in range((count + 3) // 4):
+        at = pointer(values, 4 * n * WIDTH)
+        w, x, y, z = load(at, 0), load(at, WIDTH), load(at, 2 * WIDTH), load(at, 3 * WIDTH)
+        if squared:
+            a, b, c, d = fma(w, w, a), fma(x, x, b), fma(y, y, c), fma(z, z, d)
+        else:
+            a, b, c, d = a + w, b + x, c + y, d + z
+    return (a + b) + (c + d)
+
+
+@inline
+def _mix(bits: Any) -> Any:
+    """A 32-bit hash in which each input bit flips half of the output bits (MurmurHash3's constants)."""
+    bits = np.uint32((bits ^ bits >> 16) * 0x85EBCA6B)
+    bits = np.uint32((bits ^ bits >> 13) * 0xC2B2AE35)
+    return np.uint32(bits ^ bits >> 16)
+
+
+@inline
+def _dither(plan: Any, first_frame: int, work: Memory, seeds: Memory) -> None:
+    """Add fresh noise to each frame, seeded from its samples and its number, so that no other frame bears on it."""
+    length = plan.frame_samples
+    fingerprint = splat(0.0)
+    for n in range(length):
+        fingerprint = fma(fingerprint, splat(-0.9973), load(work, n * WIDTH))
+    store(seeds, 0, fingerprint + splat(0.0))  # -0 becomes 0
+    gain = plan.dither * np.float32(1 / 147.80054)  # the deviation of four random bytes' sum, which is near Gaussian
+    for i in range(WIDTH):
+        seed = _mix(np.uint32(np.float32(seeds[i]).view(np.uint32) ^ _mix(np.uint32(first_frame + i + 1))))
+        for n in range(length):
+            bits = _mix(np.uint32(seed + n * 0x9E3779B9))
+            noise = (bits & 255) + (bits >> 8 & 255) + (bits >> 16 & 255) + (bits >> 24) - 510
+            work[n * WIDTH + i] += gain * np.float32(noise)
+
+
+@inline
+def window_frames(plan: Any, floats: Memory, first_frame: int, signal: Memory, work: Memory, spare: Memory) -> Lanes:
+    """Fill `work` with half the windowed frames, then zeros. Returns their raw energy, if the plan wants it."""
+    length, hop, window = plan.frame_samples, plan.hop, pointer(floats, plan.first_window)
+    tiles = (length + WIDTH - 1) // WIDTH
+    for tile in range(tiles):
+        n = tile * WIDTH
+        store_rows(work, n * WIDTH, WIDTH, load_transposed(signal, n, hop, load(window, n)))
+    for n in range(tiles * WIDTH, plan.n_fft):
+        store(work, n * WIDTH, splat(0.0))
+    energy = splat(0.0)
+    if plan.two_passes:
+        if plan.dither:
+            _dither(plan, first_frame, work, spare)
+        mean = total(work, length, False) / splat(length) if plan.remove_dc else splat(0.0)
+        window, preemphasis = pointer(floats, plan.second_window), splat(-plan.frame_preemphasis)
+        wants_energy = plan.energy == RAW_ENERGY
+        before = load(work, 0) - mean
+        for n in range(length):
+            value = load(work, n * WIDTH) - mean
+            if wants_energy:
+                energy = fma(value, value, energy)
+            store(work, n * WIDTH, fma(preemphasis, before, value) * splat(window[n]))
+            before = value
+    return energy
