@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, cast
 
 import av
@@ -51,24 +51,31 @@ def new_decoder(name: str, **settings: object) -> av.AudioCodecContext:
     return configure(decoder)
 
 
-def decode_whole_frames(decoder: av.AudioCodecContext, packets: Iterable[bytes], enough_values: int = 2**62) -> Run:
-    """Decode packets of many frames each, until they end or there are enough values. Any complaint is Irregular."""
-    queue = av.AudioFifo()
+def as_packet(data: bytes) -> av.Packet:
+    """Decoders read past a packet's end, and PyAV does not pad the memory that it is handed."""
+    return av.Packet(memoryview(data + _PADDING)[: len(data)])
+
+
+def decode_runs(decoder: av.AudioCodecContext, packets: Iterator[av.Packet | None]) -> Iterator[Run]:
+    """Decode for a direct route, whose packets hold many frames each. Any complaint from FFmpeg is Irregular."""
+    queue, full = av.AudioFifo(), True
     write = queue.write
-    with Log() as log:
-        try:
-            for data in packets:
-                # Decoders read past a packet's end, and PyAV does not pad the memory that it is handed.
-                for frame in decoder.decode(av.Packet(memoryview(data + _PADDING)[: len(data)])):
-                    write(frame)
-                if queue.samples * decoder.channels >= enough_values:
-                    break
-        except (av.FFmpegError, ValueError):
-            raise Irregular from None
-    joined = queue.read()
-    if joined is None or log.take_error(decoder.name):
-        raise Irregular
-    return _as_run(joined)
+    while full:
+        with Log() as log:
+            try:
+                for packet in packets:
+                    for frame in decoder.decode(packet):
+                        write(frame)
+                    if queue.samples * decoder.channels >= RUN_VALUES:
+                        break
+                else:
+                    full = False
+            except (av.FFmpegError, ValueError):
+                raise Irregular from None
+        if log.take_error(decoder.name):
+            raise Irregular
+        if joined := queue.read():
+            yield _as_run(joined)
 
 
 def join_frames(frames: Iterable[av.AudioFrame]) -> list[Run]:
@@ -86,10 +93,11 @@ def join_frames(frames: Iterable[av.AudioFrame]) -> list[Run]:
 
 def _as_run(frame: av.AudioFrame) -> Run:
     dtype, channels = _DTYPES[frame.format.name.removesuffix("p")], frame.layout.nb_channels
-    if frame.format.is_planar and channels > 1:
-        samples = np.stack([np.frombuffer(plane, dtype, frame.samples) for plane in frame.planes]).T
+    planes = cast(tuple[bytes, ...], frame.planes)  # PyAV's type stubs omit that they are buffers
+    if len(planes) > 1:
+        samples = np.stack([np.frombuffer(plane, dtype, frame.samples) for plane in planes]).T
     else:
-        samples = np.frombuffer(frame.planes[0], dtype, frame.samples * channels).reshape(-1, channels)
+        samples = np.frombuffer(planes[0], dtype, frame.samples * channels).reshape(-1, channels)
     return Run(samples, frame.sample_rate, frame.layout.name)
 
 

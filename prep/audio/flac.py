@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
 
 import numpy as np
 
 from prep.audio.content import Content
-from prep.audio.ffmpeg import RUN_VALUES, Irregular, Run, decode_whole_frames, new_decoder
+from prep.audio.ffmpeg import Irregular, Run, as_packet, decode_runs, new_decoder
 from prep.audio.limits import check_length, is_placeholder
 from prep.simd.jit import kernel
 from prep.simd.lanes import pointer
@@ -19,26 +18,25 @@ _MAX_PACKET_VALUES = 1 << 22  # silence takes a few bytes a frame, so that a sma
 
 
 def decode(content: Content) -> Iterator[Run]:
-    """The samples of an undamaged file whose header counts them."""
+    """The samples of an undamaged file."""
     head = content.read(0, 42)
     if len(head) < 42 or head[:8] not in (b"fLaC\0\0\0\x22", b"fLaC\x80\0\0\x22"):
         raise Irregular
     fields = int.from_bytes(head[18:26])
-    rate, channels, lacking = fields >> 44, (fields >> 41 & 7) + 1, fields & (2**36 - 1)
-    if not rate or not lacking or is_placeholder(lacking, rate):
+    rate, channels, declared = fields >> 44, (fields >> 41 & 7) + 1, fields & (2**36 - 1)
+    if not rate or is_placeholder(declared, rate):
         raise Irregular
-    check_length(lacking / rate)
+    check_length(declared / rate)
 
     frame_values = int.from_bytes(head[10:12]) * channels  # the decoder refuses larger frames
     packets = _cut_packets(content, _skip_metadata(content), frame_values)
-    decoder = new_decoder("flac", extradata=head[8:])
-    for first in packets:
-        run = decode_whole_frames(decoder, chain([first], packets), RUN_VALUES)
-        lacking -= len(run.samples)
-        if lacking < 0 or run.rate != rate:
+    count = 0
+    for run in decode_runs(new_decoder("flac", extradata=head[8:]), map(as_packet, packets)):
+        count += len(run.samples)
+        if run.rate != rate or count > declared > 0:
             raise Irregular
         yield run
-    if lacking:
+    if count < max(declared, 1):
         raise Irregular
 
 

@@ -1,6 +1,7 @@
 """The general route: any file that FFmpeg reads, packet by packet, with every sign of damage noted."""
 
 from collections.abc import Iterator
+from typing import BinaryIO
 
 import av
 from av.container import InputContainer
@@ -14,7 +15,10 @@ from prep.errors import ClipError, Reason
 
 # Demuxers that open other files or addresses. With no protocol allowed they could not, but they are not run either.
 _PLAYLISTS = {"concat", "dash", "hls", "image2", "imf", "lavfi", "mlv", "rtp", "rtsp", "sap", "sdp", "vobsub"}
-_OPTIONS = {"format_whitelist": ",".join(sorted(av.formats_available - _PLAYLISTS)), "protocol_whitelist": "none"}
+_NO_OTHER_FILES = {
+    "format_whitelist": ",".join(sorted(av.formats_available - _PLAYLISTS)),
+    "protocol_whitelist": "none",
+}
 _MAGIC = (b"RIF", b"RF64", b"riff", b"FORM", b"NIST", b"fLaC", b"OggS", b"ID3", b"\x1aE\xdf\xa3")
 _MP4_BOXES = {b"ftyp", b"moov", b"mdat", b"moof", b"free", b"wide", b"skip", b"sidx", b"styp", b"uuid", b"meta"}
 
@@ -29,7 +33,8 @@ class Demuxer:
     """The audio of one file. `stream_index` is known after the first run, `damage` after the last."""
 
     def __init__(self, content: Content, suffix: str) -> None:
-        self._content, self._suffix, self._options = content, suffix, _OPTIONS
+        self._content, self._suffix = content, suffix
+        self._options: dict[str, str] = {}
         self._decoded_s = 0.0
         self._log = Log()
         self._error: str | None = None  # FFmpeg's first, which means a cut if no packet follows it
@@ -41,7 +46,7 @@ class Demuxer:
         links = [self._content]
         if header := wav.read_header(self._content):
             self.damage = wav.find_damage(self._content, header)
-            self._options = {**_OPTIONS, "ignore_length": str(int(header.size is None))}
+            self._options["ignore_length"] = str(int(header.size is None))
         elif self._content.read(0, 4) == b"OggS":
             links, self.damage = ogg.split_chain(self._content)
         elif (size := _declared_bytes(self._content)) > self._content.size:
@@ -59,16 +64,9 @@ class Demuxer:
     def _note(self, reason: Reason, detail: str) -> None:
         self.damage = self.damage or ClipError(reason, detail)
 
-    def _open(self, content: Content) -> InputContainer:
-        try:
-            file = Cursor(content, self._suffix)
-            return av.open(file, "r", container_options=self._options, metadata_errors="replace")
-        except av.FFmpegError as error:
-            raise _explain_unreadable(content, error.strerror) from None
-
     def _decode(self, content: Content) -> Iterator[Run]:
         with self._log as log:
-            container = self._open(content)
+            container = _open(content, self._suffix, self._options)
         with container:
             stream, demuxer = _choose_stream(container, content), container.format.name
             self.stream_index = stream.index
@@ -109,9 +107,10 @@ class Demuxer:
                 try:
                     frames = decoder.decode(packet)
                 except av.FFmpegError as error:
-                    frames, self._error = [], self._error or log.take_error(*reporters) or error.strerror
-                if log.lines:
-                    self._error = self._error or log.take_error(*reporters)
+                    frames, problem = [], log.take_error(*reporters) or error.strerror
+                else:
+                    problem = log.take_error(*reporters) if log.lines else None
+                self._error = self._error or problem
                 yield from frames
         except av.FFmpegError as error:
             self._error = self._error or error.strerror
@@ -126,7 +125,7 @@ class Demuxer:
 
     def _count_packets(self, content: Content) -> None:
         """Refuse days of audio under a header that is silent or wrong about them, without decoding them."""
-        with Log(), self._open(content) as container:
+        with Log(), _open(content, self._suffix, self._options) as container:
             stream = _choose_stream(container, content)
             tick_s, ticks = float(stream.time_base or 0), 0
             try:
@@ -135,6 +134,30 @@ class Demuxer:
                     check_length(ticks * tick_s)
             except av.FFmpegError:
                 pass  # decoding reports it when it gets there
+
+
+def declared_duration_s(source: bytes | BinaryIO, suffix: str = "") -> float | None:
+    """What the header says or FFmpeg estimates, without decoding. None if neither is known, or for what is no audio."""
+    content = Content(source)
+    try:
+        with _open(content, suffix, {"max_probe_packets": "1"}) as container:  # or a WAV takes 5 ms
+            stream = _choose_stream(container, content)
+            return _declared_samples(container, stream) / stream.rate or None
+    except ClipError:
+        return None
+
+
+def _open(content: Content, suffix: str, options: dict[str, str]) -> InputContainer:
+    try:
+        return av.open(
+            Cursor(content, suffix),
+            "r",
+            options={"skip_frame": "all"},  # probing then decodes no picture of a video
+            container_options=_NO_OTHER_FILES | options,
+            metadata_errors="replace",
+        )
+    except av.FFmpegError as error:
+        raise _explain_unreadable(content, error.strerror) from None
 
 
 def _reason_for(error: str) -> Reason:

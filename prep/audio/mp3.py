@@ -8,7 +8,7 @@ import av
 import numpy as np
 
 from prep.audio.content import Content
-from prep.audio.ffmpeg import RUN_VALUES, Irregular, Run, decode_whole_frames, new_decoder
+from prep.audio.ffmpeg import Irregular, Run, as_packet, decode_runs, new_decoder
 from prep.audio.limits import check_length
 from prep.errors import Reason
 from prep.simd.jit import inline, kernel
@@ -21,7 +21,7 @@ _KBITS = np.array(
     ]
 )
 _RATES = np.array([[11025, 12000, 8000, 0], [0, 0, 0, 0], [22050, 24000, 16000, 0], [44100, 48000, 32000, 0]])
-_MAX_FRAME_BYTES = 1441
+_READ_BYTES, _MIN_FRAME_BYTES = 1 << 16, 24
 _STEADY_BITS = 0xFFFE0CCF  # of a header: all but the bit rate, padding and joint stereo, which change by the frame
 _DECODER_DELAY = 529
 _PACKET_FRAMES = 24  # more frames at once, and their buffers fall out of the cache
@@ -51,27 +51,29 @@ def decode(content: Content) -> Iterator[Run]:
             skipped, padding = delay + _DECODER_DELAY, max(0, padding - _DECODER_DELAY)
         check_length(declared * frame_samples / _RATES[header >> 19 & 3, header >> 10 & 3])
         at += _frame_bytes(header)
-        header = int.from_bytes(content.read(at, 4))
     stop = declared * frame_samples - padding if declared else 2**62
 
-    decoder, done = new_decoder("mp3float"), 0
-    ends = np.zeros(1 + RUN_VALUES // frame_samples // (2 - mono), np.int64)
-    while True:
-        data = content.read(at, len(ends) * _MAX_FRAME_BYTES)
-        frames = _find_frames(np.frombuffer(data, np.uint8), header, ends)
-        if not frames:
-            break
-        cuts = [*ends[:frames:_PACKET_FRAMES].tolist(), int(ends[frames])]
-        run = decode_whole_frames(decoder, (data[start:end] for start, end in pairwise(cuts)))
-        if len(run.samples) != frames * frame_samples or frames + done // frame_samples < 4:
-            raise Irregular  # FFmpeg needs a few frames to know the format
+    frame_counts: list[int] = []  # one for each read
+    done = 0
+    for run in decode_runs(new_decoder("mp3float"), _cut_packets(content, at, frame_counts)):
         if len(kept := run.samples[max(0, skipped - done) : max(0, stop - done)]):
             yield Run(kept, run.rate, run.layout)
-        at, done = at + cuts[-1], done + len(run.samples)
-    if min(done, stop) <= skipped or (declared and done != declared * frame_samples):
+        done += len(run.samples)
+    frames = sum(frame_counts)
+    if done != frames * frame_samples or declared not in (0, frames) or min(done, stop) <= skipped:
         raise Irregular
-    if data and not (len(data) == 128 and data.startswith(b"TAG")):
-        raise Irregular
+
+
+def _cut_packets(content: Content, at: int, frame_counts: list[int]) -> Iterator[av.Packet]:
+    header, ends = int.from_bytes(content.read(at, 4)), np.zeros(_READ_BYTES // _MIN_FRAME_BYTES + 1, np.int64)
+    while frames := _find_frames(np.frombuffer(data := content.read(at, _READ_BYTES), np.uint8), header, ends):
+        frame_counts.append(frames)
+        cuts = [*ends[:frames:_PACKET_FRAMES].tolist(), int(ends[frames])]
+        for start, end in pairwise(cuts):
+            yield as_packet(data[start:end])
+        at += cuts[-1]
+    if sum(frame_counts) < 4 or (data and not (len(data) == 128 and data.startswith(b"TAG"))):
+        raise Irregular  # FFmpeg needs a few frames to know the format
 
 
 def without_tags(
@@ -127,7 +129,7 @@ def _find_frames(data: np.ndarray, first_header: int, ends: np.ndarray) -> int:
     while count + 1 < len(ends) and at + 4 <= len(data):
         header = 0
         for i in range(4):
-            header = header << 8 | np.int64(data[at + i])
+            header = header << 8 | int(data[at + i])
         size = _frame_bytes(header)
         if not size or at + size > len(data) or (header ^ first_header) & _STEADY_BITS:
             break

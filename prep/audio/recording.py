@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from prep.audio import flac, mp3, wav
+from prep.audio import flac, mp3, opus, wav
 from prep.audio.content import Content
 from prep.audio.ffmpeg import Irregular, Run
 from prep.audio.general import Demuxer
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from prep.spec import Spec
 
 _BLOCK_SAMPLES = 1 << 20  # 65 s at 16 kHz
-_DIRECT_ROUTES = {b"R": wav.decode, b"f": flac.decode, b"I": mp3.decode, b"\xff": mp3.decode}  # by the first byte
+# By a file's first byte. Each gives the general route's samples, or raises Irregular before it would differ.
+_DIRECT_ROUTES = {b"R": wav.decode, b"f": flac.decode, b"O": opus.decode, b"I": mp3.decode, b"\xff": mp3.decode}
 
 
 class Recording:

@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from prep.audio.content import Content
-from prep.audio.ffmpeg import RUN_VALUES, Irregular, Run, decode_whole_frames, new_decoder
+from prep.audio.ffmpeg import RUN_VALUES, Irregular, Run, as_packet, decode_runs, new_decoder
 from prep.audio.limits import check_format, check_length, is_placeholder
 from prep.errors import ClipError, Reason
 
@@ -22,7 +22,7 @@ _GUID_TAIL = bytes.fromhex("000000001000800000aa00389b71")
 _ARRAYS = {(1, 8): "u1", (1, 16): "<i2", (1, 32): "<i4", (3, 32): "<f4", (3, 64): "<f8"}
 _CODECS = {(1, 24): "pcm_s24le", (6, 8): "pcm_alaw", (7, 8): "pcm_mulaw"}
 _PLAIN_LAYOUTS = {1: "mono", 2: "stereo"}
-_HIDDEN_CODEC = re.compile(rb"\x72\xf8\x1f\x4e|\xff\x1f\x00\xe8|\xfe\x7f\x01\x80")  # AC-3 and DTS that pose as PCM
+_HIDDEN_CODECS = (b"\x72\xf8\x1f\x4e", b"\xff\x1f\x00\xe8", b"\xfe\x7f\x01\x80")  # AC-3 and DTS that pose as PCM
 _TAG_BYTES = 512  # taggers leave this much after the audio without a chunk around it
 
 
@@ -102,13 +102,13 @@ def decode(content: Content) -> Iterator[Run]:
         raise Irregular
     check_format(rate, channels)
     check_length(size / frame_bytes / rate)
-    if (channels, bits) == (2, 16) and _HIDDEN_CODEC.search(content.read(header.start, 8192)):
+    if (channels, bits) == (2, 16) and any(map(content.read(header.start, 8192).count, _HIDDEN_CODECS)):
         raise Irregular
 
     step = RUN_VALUES // channels * frame_bytes
-    for at in range(0, size, step):
-        data = content.read(header.start + at, min(step, size - at))
-        if codec:
-            yield decode_whole_frames(new_decoder(codec, sample_rate=rate, layout=layout), [data])
-        else:
-            yield Run(np.frombuffer(data, dtype).reshape(-1, channels), rate, layout)
+    pieces = (content.read(header.start + at, min(step, size - at)) for at in range(0, size, step))
+    if codec:
+        yield from decode_runs(new_decoder(codec, sample_rate=rate, layout=layout), map(as_packet, pieces))
+    else:
+        for piece in pieces:
+            yield Run(np.frombuffer(piece, dtype).reshape(-1, channels), rate, layout)
