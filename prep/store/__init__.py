@@ -1,0 +1,1 @@
+"""Shards, statistics, the manifest and `Dataset`. Reading imports no Numba, FFmpeg or Dask."""

@@ -1,0 +1,66 @@
+"""Measure the statistics of rows. Apart from `stats`, because reading a dataset imports no Numba."""
+
+import numpy as np
+
+from prep.simd.jit import kernel
+from prep.simd.lanes import pointer
+from prep.store.rows import Row
+from prep.store.stats import Stats
+
+_BLOCK_FRAMES = 64  # both passes over a block stay in the L1 cache
+
+
+@kernel("void(float32[:, ::1], int64, float64[:, ::1], float32[:, ::1])")
+def _accumulate(frames: np.ndarray, seen: int, sums: np.ndarray, extremes: np.ndarray) -> None:
+    """Merge `frames` into the moments of `seen` earlier ones. Vectorised across dimensions, so sums stay in order."""
+    dims = frames.shape[1]
+    mean, m2 = pointer(sums, 0), pointer(sums, dims)
+    block_mean, block_m2 = pointer(sums, 2 * dims), pointer(sums, 3 * dims)
+    low, high = pointer(extremes, 0), pointer(extremes, dims)
+    for first in range(0, len(frames), _BLOCK_FRAMES):
+        count = min(_BLOCK_FRAMES, len(frames) - first)
+        for d in range(dims):
+            block_mean[d] = block_m2[d] = 0.0
+        for t in range(count):
+            frame = pointer(frames, (first + t) * dims)
+            for d in range(dims):
+                value = frame[d]
+                block_mean[d] += value
+                low[d] = value if value < low[d] else low[d]
+                high[d] = value if value > high[d] else high[d]
+        for d in range(dims):
+            block_mean[d] /= count
+        for t in range(count):
+            frame = pointer(frames, (first + t) * dims)
+            for d in range(dims):
+                distance = frame[d] - block_mean[d]
+                block_m2[d] += distance * distance
+        share = count / (seen + count)
+        for d in range(dims):
+            shift = block_mean[d] - mean[d]
+            mean[d] += shift * share
+            m2[d] += block_m2[d] + shift * shift * (seen * share)
+        seen += count
+
+
+def measure(rows: list[Row], frames: np.ndarray, sample_rate: int) -> Stats:
+    """The statistics of `rows`, whose features lie one after another in `frames` ([frames, dims])."""
+    dims = frames.shape[1]
+    sums = np.zeros((4, dims))
+    extremes = np.array([[np.inf], [-np.inf]], np.float32).repeat(dims, axis=1)
+    step = _BLOCK_FRAMES * 1024  # float16 is widened a slice at a time
+    for first in range(0, len(frames), step):
+        _accumulate(frames[first : first + step].astype(np.float32, copy=False), first, sums, extremes)
+    lengths = [row.num_samples for row in rows]
+    return Stats(
+        clips=len(rows),
+        frames=len(frames),
+        samples=sum(lengths),
+        duration_s=sum(lengths) / sample_rate,
+        shortest_s=min(lengths) / sample_rate,
+        longest_s=max(lengths) / sample_rate,
+        mean=sums[0].tolist(),
+        m2=sums[1].tolist(),
+        min=extremes[0].tolist(),
+        max=extremes[1].tolist(),
+    )

@@ -1,0 +1,22 @@
+"""Round features to what the storage options keep of them."""
+
+import numpy as np
+
+from prep.errors import UsageError
+from prep.store.rows import Storage
+
+
+def quantize(features: np.ndarray, storage: Storage) -> np.ndarray:
+    """The values as they are stored. Overwrites `features` (float32), so that a long row is not held twice."""
+    if step := storage.rounding_step:
+        features *= np.float32(1 / step)
+        np.rint(features, out=features)
+        features *= np.float32(step)
+        features += np.float32(0)  # -0.0 becomes 0.0
+    if storage.dtype == "float32":
+        return features
+    try:
+        with np.errstate(over="raise", under="ignore"):
+            return features.astype(np.float16)
+    except FloatingPointError:
+        raise UsageError("this spec gives values past 65504, which float16 cannot hold: use --dtype float32") from None
