@@ -14,7 +14,7 @@ _HOMES = {
     "PrepError": "prep.errors",
     "Spec": "prep.spec",
     "UsageError": "prep.errors",
-    "build": "prep.pipeline.driver",
+    "build": "prep.pipeline.api",
     "load_audio": "prep.audio",
 }
 __all__ = list(_HOMES)

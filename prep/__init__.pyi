@@ -1,0 +1,9 @@
+from prep.audio import load_audio as load_audio
+from prep.errors import ClipError as ClipError
+from prep.errors import PrepError as PrepError
+from prep.errors import UsageError as UsageError
+from prep.frontend import FrontEnd as FrontEnd
+from prep.pipeline.api import build as build
+from prep.spec import Spec as Spec
+from prep.store.dataset import Dataset as Dataset
+from prep.version import __version__ as __version__

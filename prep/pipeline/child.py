@@ -1,0 +1,53 @@
+"""The process in which parts run, so that a clip that crashes or hangs FFmpeg takes no Dask worker with it."""
+
+import gc
+import os
+import pickle
+import signal
+import sys
+import threading
+import traceback
+from multiprocessing.connection import Connection
+
+from prep.errors import PrepError
+from prep.pipeline.pulse import Pulse
+
+_IDLE_S = 300  # on a cluster nobody tells it that the job is over
+
+
+def _die_with_parent(lifeline: int) -> None:
+    os.read(lifeline, 1)  # returns when the parent has ended, however it did
+    os.killpg(0, signal.SIGKILL)  # with the commands that a listing started
+
+
+def _portable(error: Exception) -> Exception:
+    if not isinstance(error, PrepError | OSError):
+        error.add_note(f"In the worker:\n{traceback.format_exc()}")
+    try:
+        return pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError(traceback.format_exc())
+
+
+def main(connection: Connection, lifeline: int, pulse: Pulse) -> None:
+    threading.Thread(target=_die_with_parent, args=[lifeline], daemon=True).start()
+    gc.disable()  # collecting while modules load finds nothing
+    from prep.pipeline.part import run_part
+
+    gc.freeze()
+    gc.enable()
+    while connection.poll(_IDLE_S):
+        try:
+            task = connection.recv()
+        except EOFError:
+            return
+        try:
+            connection.send(run_part(task, pulse))
+        except Exception as error:
+            pulse.rest()
+            connection.send(_portable(error))
+
+
+if __name__ == "__main__":
+    channel, lifeline, shared = map(int, sys.argv[1:])
+    main(Connection(channel), lifeline, Pulse(shared))
