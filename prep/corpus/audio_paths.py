@@ -3,19 +3,20 @@
 import logging
 import os
 import posixpath
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
 from prep.corpus.model import MISSING_SIZE, Source
-from prep.corpus.names import stem_of, without_audio_suffix
-from prep.corpus.storage import Folder, Stat, folder_at, source_at, split_location, split_url
+from prep.corpus.names import printable, stem_of, without_audio_suffix
+from prep.corpus.storage import Folder, Stat, folder_at, split_location, split_url
 from prep.errors import UsageError
 from prep.locations import absolute, is_url, redact
 
 _SUB_FOLDERS = ("clips/", "wavs/", "wav/", "audio/", "audios/", "audio_files/", "recordings/", "flac/", "mp3/")
 _GUESSED_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".sph", ".WAV")
+_UNTIDY = ("./", "//", "\\", "\n~")
+_BATCH_PATHS = 4096
 _SAMPLE_SIZES = (32, 2048)  # the second is for a corpus of which little was downloaded
 
 
@@ -38,7 +39,9 @@ class AudioPaths:
         self._folder_at = cache(lambda location: folder if location == folder.location else folder_at(location))
         self._has_root = audio_root is not None
         self._home = folder_at(absolute(audio_root)).location if audio_root is not None else folder.location
-        self._from_home = cache(lambda sub: os.path.relpath(sub, self._home) + "/")
+        home_path = "/" + split_url(self._home)[1] if is_url(self._home) else self._home
+        self._from_home = cache(lambda sub: posixpath.relpath(sub, home_path) + "/")
+        self._queries: dict[str, dict[str, int]] = {}
         if self._has_root and not self._folder_at(self._home).is_folder(""):
             raise UsageError(f"--audio-root {redact(self._home)} is not a folder")
 
@@ -64,24 +67,27 @@ class AudioPaths:
         start = self._choose([name], self._tiers(0))
         if start is None:
             return None
-        return source_at(name, start.folder, start.apply(name), *self._found(start, [name])[name])
+        return Source(name, start.folder, start.apply(name), *self._found(start, [name])[name])
 
     def sources(self, paths: Sequence[str]) -> Iterator[Source | None]:
         """A source for each path, and None for each empty one. No file is opened."""
-        distinct = dict.fromkeys(paths)
-        distinct.pop("", None)
-        if len(distinct) == len(paths):
-            del distinct
-            return iter(self._resolve(paths))
-        return map(dict(zip(distinct, self._resolve(list(distinct)), strict=True)).get, paths)
+        start = self._find_start(list(filter(None, paths)))
+        for first in range(0, len(paths), _BATCH_PATHS):
+            batch = paths[first : first + _BATCH_PATHS]
+            distinct = list(filter(None, dict.fromkeys(batch)))
+            found = self._resolve(distinct, start)
+            yield from found if len(distinct) == len(batch) else map(dict(zip(distinct, found, strict=True)).get, batch)
 
-    def _resolve(self, written: Sequence[str]) -> list[Source]:
-        paths = [path if _is_plain(path) else self._tidy(path) for path in written]
-        start = self._find_start(paths)
-        if start.sub or start.dropped or not all(map(_is_relative, paths)):
-            folders, paths, names = self._place(paths, start)
-        else:
+    def _resolve(self, paths: list[str], start: _Start) -> list[Source]:
+        # One search of the joined paths costs far less than a test of each.
+        joined = "\n" + "\n".join(paths)
+        if any(sign in joined for sign in _UNTIDY):
+            paths = list(map(self._tidy, paths))
+        if not any(sign in joined for sign in ("\n/", "\n~", "\n\\", "../", "://")) and not start.dropped:
+            paths = [start.sub + path for path in paths]
             folders, names = [start.folder] * len(paths), paths
+        else:
+            folders, paths, names = self._place(paths, start)
         stats = self._stats(folders, paths)
         sources = []
         for name, folder, path in zip(names, folders, paths, strict=True):
@@ -89,7 +95,7 @@ class AudioPaths:
             if size == MISSING_SIZE:
                 suffix, (size, version) = self._with_guessed_suffix(folder, path)
                 name, path = (name + suffix,) * 2 if name is path else (name + suffix, path + suffix)
-            sources.append(source_at(name, folder, path, size, version))
+            sources.append(Source(name if name.isascii() else printable(name), folder, path, size, version))
         return sources
 
     def _tidy(self, path: str) -> str:
@@ -107,7 +113,6 @@ class AudioPaths:
         """The folder, the path in it and the stored name of each path."""
         folders, inner_paths, names = [], [], []
         roots: dict[str, str] = {}
-        uses: Counter[str] = Counter()
         for path in paths:
             if _is_relative(path) or (start.dropped and not is_url(path)):
                 folder, name = start.folder, start.apply(path)
@@ -117,15 +122,18 @@ class AudioPaths:
                 path = name
             elif is_url(path):
                 name, (folder, path) = redact(path), split_url(path)
-                folder = roots.setdefault(folder, folder)
+                folder, cut = roots.setdefault(folder, folder), path.partition("?")[0].rfind("/") + 1
+                if self._home.startswith(folder):
+                    name = self._from_home("/" + path[:cut]) + path[cut:]
             else:
                 cut = path.rfind("/") + 1
                 name = path if is_url(self._home) else self._from_home(path[:cut]) + path[cut:]
                 folder, path = roots.setdefault(path[:cut], path[:cut]), path[cut:]
             if "?" in path and is_url(folder):  # without their queries, two URLs may read the same
                 name = name.partition("?")[0] if folder.startswith("http") else name
-                uses[name] += 1
-                name += f"#{uses[name]}" if uses[name] > 1 else ""
+                queries = self._queries.setdefault(name, {})
+                number = queries.setdefault(path, len(queries) + 1)
+                name += f"#{number}" if number > 1 else ""
             folders.append(folder)
             inner_paths.append(path)
             names.append(name)
@@ -149,7 +157,7 @@ class AudioPaths:
     def _find_start(self, paths: list[str]) -> _Start:
         own = _Start(self._home)
         for size in _SAMPLE_SIZES:
-            sample = paths[:: len(paths) // size + 1]
+            sample = list(map(self._tidy, paths[:: len(paths) // size + 1]))
             relative = [path for path in sample if _is_relative(path)]
             if not relative and self._has_root:  # absolute paths of another machine
                 relative = [path for path in sample if not is_url(path) and not path.startswith(self._home)]
@@ -160,13 +168,14 @@ class AudioPaths:
                 return start
             if len(paths) <= size or not _is_relative(relative[0]):
                 break
+        usual = [start for start in self._tiers(0)[1] if start.sub and self._folder_at(self._home).is_folder(start.sub)]
         if _is_relative(relative[0]):
             logging.getLogger("prep").warning(
                 "%s names audio such as %s that is not near it; --audio-root says where it is",
                 self._listing_name,
                 relative[0],
             )
-        return own
+        return usual[0] if usual and "/" not in relative[0] else own
 
     def _tiers(self, depth: int) -> list[list[_Start]]:
         """The places to try. One of a later tier is taken only if it has more of the files."""
@@ -206,10 +215,6 @@ class AudioPaths:
             if stat[0] != MISSING_SIZE and (any(stat) or start == _Start(self._home)):
                 found[written] = stat
         return found
-
-
-def _is_plain(path: str) -> bool:
-    return "./" not in path and "//" not in path and "\\" not in path and path[0] != "~"
 
 
 def _is_relative(path: str) -> bool:

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ from prep.locations import redact
 
 # A link to a video keeps its ?v=...; a URL with a password or a signature does not.
 _SECRET = re.compile(r"://[^/\s]*@|://[^\s?]*\?\S*(sig|token|key|credential|secret|pass|auth|policy|x-amz)\S*=", re.I)
+_BATCH_ROWS = 512
 
 
 def merge(parts: Sequence[Corpus]) -> Corpus:
@@ -69,27 +71,34 @@ def refuse_duplicate_ids(corpus: Corpus) -> None:
 
 def settle_columns(corpus: Corpus) -> None:
     """Finds each other column's type and makes its values fit. Takes the secrets out of any URL."""
-    extras = list({id(clip.extra): clip.extra for clip in corpus.clips if clip.extra}.values())
-    for name in dict.fromkeys(name for names in dict.fromkeys(map(tuple, extras)) for name in names):
-        values = [extra.get(name) for extra in extras]
-        kind = corpus.extra_columns[name] = _type_of(values)
-        types = set(map(type, values)) - {type(None)}
-        if kind == "float64" and int in types:
+    extras = [clip.extra for clip in corpus.clips if clip.extra]
+    types: dict[str, set[type]] = {}
+    with_urls = set()
+    for first in range(0, len(extras), _BATCH_ROWS):  # all columns of a batch, while it is in the CPU's cache
+        batch = list({id(extra): extra for extra in extras[first : first + _BATCH_ROWS]}.values())
+        for name in dict.fromkeys(chain.from_iterable(batch)):
+            values = [extra.get(name) for extra in batch]
+            found = set(map(type, values)) - {type(None)}
+            types.setdefault(name, set()).update(found)
+            if found == {str} and "://" in " ".join(filter(None, values)):
+                with_urls.add(name)
+    for name, found in types.items():
+        kind = corpus.extra_columns[name] = _type_of(found, (extra.get(name) for extra in extras))
+        if kind == "float64" and int in found:
             _convert(extras, name, float)
-        elif kind == "string" and (types - {str} or any("://" in value for value in values if value)):
+        elif kind == "string" and (found - {str} or name in with_urls):
             _convert(extras, name, _as_safe_text)
     for clip in corpus.clips:
         if "://" in clip.id or "://" in (clip.text or "") or "://" in (clip.speaker or ""):
             _remove_secrets(clip)
 
 
-def _type_of(values: list[Any]) -> str:
-    types = set(map(type, values)) - {type(None)}
+def _type_of(types: set[type], values: Iterable[Any]) -> str:
     if types == {bool}:
         return "bool"
     if not types or not types <= {int, float}:
         return "string"
-    largest = max((abs(value) for value in values if type(value) is int), default=0)
+    largest = max((abs(value) for value in values if type(value) is int), default=0) if int in types else 0
     if types == {int}:
         return "int64" if largest < 2**63 else "string"
     return "float64" if largest <= 2**53 else "string"

@@ -17,7 +17,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from prep.corpus.model import MISSING_SIZE, Kind, Source
 from prep.corpus.names import is_gzipped
-from prep.corpus.storage import REMOTE_REQUESTS, RemoteFolder, as_os_error, folder_at
+from prep.corpus.storage import REMOTE_REQUESTS, RemoteFolder, folder_at
+from prep.corpus.window import Window
 from prep.errors import ClipError, Reason
 from prep.locations import is_url, redact
 
@@ -78,21 +79,21 @@ class _Fetcher:
             yield queue.popleft()[:2]
 
     def get(self, source: Source) -> bytes | BinaryIO:
-        folder, path = source.place
+        folder, path = source.folder, source.path
         if source.size == MISSING_SIZE:  # it may be a pipe or a device, which opening would wait for
             raise FileNotFoundError
         if source.kind is Kind.COMMAND:
             return _run(path, folder)
         if source.kind is Kind.FILE:
             if is_url(folder):
-                return _Window(self._folder_at(folder).open(path), 0, source.size, owns_file=True).buffered()
+                return self._folder_at(folder).open(path)
             return _bytes_if_small(open(folder + path, "rb", buffering=0))
         archive = self._open_archive(source)
         if source.kind is Kind.PARQUET_ROW:
             return cast("AudioColumn", archive).read(source.offset)
         size = source.size if source.kind is Kind.TAR_MEMBER else _wav_bytes_at(archive, source.offset)
         if size > LARGE_BYTES:
-            return _Window(archive, source.offset, size).buffered()
+            return cast(BinaryIO, Window(archive, source.offset, size))
         archive.seek(source.offset)
         return _whole(archive.read(size), size)
 
@@ -105,7 +106,7 @@ class _Fetcher:
         self.close_archive()
 
     def _download(self, source: Source) -> bytes | BinaryIO:
-        location, path = source.place
+        location, path = source.folder, source.path
         folder = cast(RemoteFolder, self._folder_at(location))
         if source.kind is Kind.TAR_MEMBER:
             end = source.offset + source.size
@@ -113,7 +114,7 @@ class _Fetcher:
         return folder.read(path) if source.size else _bytes_if_small(folder.download(path))
 
     def _open_archive(self, source: Source) -> Any:
-        folder, path = source.place
+        folder, path = source.folder, source.path
         if self._archive_key != (folder, path, source.column):
             self.close_archive()
             file: Any = self._archive_files.enter_context(self._folder_at(folder).open(path))
@@ -168,37 +169,3 @@ def _run(command: str, folder: str) -> bytes | BinaryIO:
         on_failure.pop_all()
     output.seek(0)
     return _bytes_if_small(output)
-
-
-class _Window(io.RawIOBase):
-    """`size` bytes of another file, as a file whose every fault is an OSError."""
-
-    def __init__(self, file: BinaryIO, start: int, size: int, owns_file: bool = False) -> None:
-        self._file, self._start, self._size, self._owns_file = file, start, size, owns_file
-        self._position = 0
-
-    def buffered(self) -> BinaryIO:
-        return cast(BinaryIO, io.BufferedReader(self, 1 << 16))
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        with as_os_error():
-            self._file.seek(self._start + self._position)
-            data = self._file.read(max(0, min(len(buffer), self._size - self._position)))
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
-
-    def close(self) -> None:
-        if self._owns_file:
-            self._file.close()
-        super().close()

@@ -1,8 +1,8 @@
 """Loose audio files, with the transcripts that lie beside them."""
 
-from prep.corpus.model import Clip, Corpus, Skipped
+from prep.corpus.model import Clip, Corpus, Skipped, Source
 from prep.corpus.names import printable, split_of_folder, without_audio_suffix
-from prep.corpus.storage import Folder, Tree, folder_at, source_at
+from prep.corpus.storage import Folder, Tree, folder_at
 from prep.corpus.text import MAX_LINE_CHARS, decode_text
 from prep.errors import ClipError, Reason
 
@@ -23,7 +23,7 @@ def read_audio_files(folder: Folder, audio: Tree, tree: Tree, keep_suffix: bool 
         librispeech_start = f"{speaker}-{chapter}-"
         paths = [sub + name for name in names]
         for name, path, (size, version) in zip(names, paths, folder.stats(paths), strict=True):
-            source = source_at(folder.stored_name(path), folder.location, path, size, version)
+            source = Source(printable(folder.stored_name(path)), folder.location, path, size, version)
             clip = Clip(source.name if keep_suffix else without_audio_suffix(source.name), source, split=split)
             if speaker.isdecimal() and name.startswith(librispeech_start):
                 clip.speaker = speaker
@@ -41,12 +41,12 @@ def attach_transcripts(corpus: Corpus) -> None:
     by_folder: dict[str, dict[str, list[Clip]]] = {}
     for clip in corpus.clips:
         if clip.source.size > 0:
-            location, path = clip.source.place
+            location, path = clip.source.folder, clip.source.path
             by_folder.setdefault(location, {}).setdefault(path[: path.rfind("/") + 1], []).append(clip)
     unreadable = set()
     for location, subs in by_folder.items():
         folder = folder_at(location)
-        audio = {sub: [clip.source.place[1][len(sub) :] for clip in clips] for sub, clips in subs.items()}
+        audio = {sub: [clip.source.path[len(sub) :] for clip in clips] for sub, clips in subs.items()}
         tree = dict(zip(subs, folder.map(folder.names, subs), strict=True))
         for sub, texts in _read_transcripts(folder, audio, tree).items():
             for clip, name in zip(subs[sub], audio[sub], strict=True):
@@ -69,11 +69,9 @@ def _read_transcripts(folder: Folder, audio: Tree, tree: Tree) -> dict[str, dict
     def read(item: tuple[str, str, str | None]) -> str | ClipError:
         path = item[0] + item[1]
         try:
-            with folder.open(path) as file:
-                data = file.read(MAX_LINE_CHARS + 1)
-            if len(data) <= MAX_LINE_CHARS:
-                return decode_text(data).rstrip("\r\n")
-            return ClipError(Reason.BAD_LINE, f"{printable(path)} is too large for a transcript")
+            if 0 <= next(folder.stats([path]))[0] <= MAX_LINE_CHARS:
+                return decode_text(folder.read(path)).rstrip("\r\n")
+            return ClipError(Reason.BAD_LINE, f"{printable(path)} is a broken link, or too large for a transcript")
         except UnicodeError:
             return ClipError(Reason.BAD_LINE, f"{printable(path)} is not UTF-8 text: save it as UTF-8")
         except OSError as error:

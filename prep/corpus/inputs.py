@@ -163,7 +163,7 @@ def _join(parts: list[_Part], input_count: int) -> Corpus:
     read = [(part, part.corpus) for part in parts if part.corpus is not None]
     counts = [0] * input_count
     for part, found in read:
-        for path, count in Counter(c.source.place[1] for c in found.clips).items() if part.files else ():
+        for path, count in Counter(c.source.path for c in found.clips).items() if part.files else ():
             counts[part.files.get(path, part.input_index)] += count
         counts[part.input_index] += 0 if part.files else len(found.clips)
     refuse_overlap([(printable(redact(part.location)), found) for part, found in read])

@@ -20,9 +20,9 @@ from prep.locations import absolute
 _MAX_ARRAY_CHARS = 1 << 30
 
 
-def read_objects(listing: Listing) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object with its line, or its place in an array. Anything else is rejected."""
-    decode = msgspec.json.Decoder(dict).decode
+def read_objects(listing: Listing, shape: Any = dict) -> Iterator[tuple[int, Any]]:
+    """Each object with its line, or its place in an array: a `shape` if it fits, else a dict. The rest is rejected."""
+    decode = msgspec.json.Decoder(shape).decode
     entries: Any = listing.lines()
     if next(listing.blocks(), "").lstrip().startswith("["):
         listing.position_word, entries = "entry", enumerate(_array_entries(listing), 1)
@@ -31,7 +31,7 @@ def read_objects(listing: Listing) -> Iterator[tuple[int, dict[str, Any]]]:
             yield number, decode(entry)
         except (msgspec.MsgspecError, RecursionError) as error:
             text = entry.strip() if isinstance(entry, str) else bytes(entry).decode()
-            if (found := _with_nan(text)) is not None:
+            if text and (found := _with_nan(text)) is not None:
                 yield number, found
             elif text:
                 listing.reject(number, f"not a JSON object: {str(error).removeprefix('JSON is malformed: ')}")

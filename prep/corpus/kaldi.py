@@ -19,13 +19,11 @@ _LABELS = {"utt2lang": "language", "utt2emo": "emotion", "utt2category": "catego
 def read_kaldi(listing: Listing) -> Corpus:
     present = set(listing.folder.names())
     has_segments = "segments" in present
-    numbers, audio = _read_recordings(listing)
     if has_segments:
-        _read_segments(listing, audio)
+        _read_segments(listing)
     else:
-        for recording, written in audio.items():
-            _add(listing, Clip(recording, UNRESOLVED), written, numbers[recording], listing.name)
-    del numbers, audio
+        for number, recording, audio in _recordings(listing):
+            _add(listing, Clip(recording, UNRESOLVED), audio, number, listing.name)
     clips = {clip.id: clip for clip in listing.corpus.clips}
     if "text" in present:
         _attach_texts(listing, clips, "segments" if has_segments else listing.name)
@@ -48,25 +46,19 @@ def _entries(listing: Listing, file: str | None = None) -> Iterator[tuple[int, s
             yield number, fields[1], fields[2]
 
 
-def _read_recordings(listing: Listing) -> tuple[dict[str, int], dict[str, str | Source]]:
-    numbers: dict[str, int] = {}
-    audio: dict[str, str | Source] = {}
+def _recordings(listing: Listing) -> Iterator[tuple[int, str, str | Source]]:
     for number, recording, rest in _entries(listing):
-        rest = rest.rstrip()
-        if recording in numbers:
-            raise UsageError(
-                f"{listing.name} has the id {recording} on lines {numbers[recording]} and {number}: "
-                "duplicate ids would overwrite each other, so rename or remove one"
-            )
-        if rest:
-            numbers[recording] = number
-            audio[recording] = listing.command(recording, rest[:-1], number) if rest.endswith("|") else rest
+        if rest := rest.rstrip():
+            yield number, recording, listing.command(recording, rest[:-1], number) if rest[-1] == "|" else rest
         else:
             listing.reject(number, "it has an id and no audio", recording)
-    return numbers, audio
 
 
-def _read_segments(listing: Listing, audio: dict[str, str | Source]) -> None:
+def _read_segments(listing: Listing) -> None:
+    audio: dict[str, str | Source] = {}
+    for number, recording, found in _recordings(listing):
+        if audio.setdefault(recording, found) != found:
+            raise UsageError(f"{listing.name} line {number} has the duplicate id {recording}: rename or remove one")
     used = set()
     for number, utterance, rest in _entries(listing, "segments"):
         fields = rest.split()

@@ -6,9 +6,9 @@ import re
 
 from prep.corpus.combine import add_prefix, merge, refuse_overlap
 from prep.corpus.folder import read_audio_files
-from prep.corpus.model import Corpus, ListingOptions
+from prep.corpus.model import Corpus, ListingOptions, Source
 from prep.corpus.names import is_audio, is_shard, printable, split_of_file, split_of_folder
-from prep.corpus.storage import Folder, Tree, folder_at, is_dataset, source_at
+from prep.corpus.storage import Folder, Tree, folder_at, is_dataset
 from prep.errors import UsageError
 from prep.locations import redact
 
@@ -75,7 +75,7 @@ def read_files(folder: Folder, tree: Tree, paths: list[str], options: ListingOpt
     from prep.corpus.shards import read_shards
 
     stats = zip(shards, folder.stats(shards), strict=True)
-    sources = [source_at(folder.stored_name(path), folder.location, path, *stat) for path, stat in stats]
+    sources = [Source(printable(folder.stored_name(path)), folder.location, path, *stat) for path, stat in stats]
     return merge([corpus, read_shards(sources, options)])
 
 
@@ -131,7 +131,7 @@ def _read_unlisted(folder: Folder, tree: Tree, audio: Tree, listed: dict[str, Co
     named = {clip.source.location for clip in corpus.clips if clip.source.folder != folder.location}
     named = {os.path.normpath(path) if "/../" in path else path for path in named}
     named = {path.removeprefix(folder.location) for path in named}
-    named.update(clip.source.place[1] for clip in corpus.clips if clip.source.folder == folder.location)
+    named.update(clip.source.path for clip in corpus.clips if clip.source.folder == folder.location)
     covered = tuple(path[: path.rfind("/") + 1] for path in listed)
     loose: Tree = {}
     unlisted = []

@@ -1,7 +1,8 @@
 """lhotse manifests: recordings, supervisions with their recordings, and cuts."""
 
-from collections.abc import Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, Literal, TypeVar, get_args
 
 import msgspec
 
@@ -9,11 +10,11 @@ from prep.corpus.jsonl import read_objects
 from prep.corpus.listing import UNRESOLVED, Listing
 from prep.corpus.model import Clip, Corpus
 from prep.corpus.recognise import lhotse_kind
-from prep.corpus.rows import as_text, checked_segment
+from prep.corpus.rows import SharedValues, as_text, checked_segment
 from prep.errors import ClipError, Reason, UsageError
 
 _SLACK_S = 0.011  # lhotse's own times are rounded, in older manifests to 10 ms
-_PLAIN_CUTS = ("MonoCut", "MultiCut", "Cut")
+_PlainCut = Literal["MonoCut", "MultiCut", "Cut"]
 T = TypeVar("T")
 
 
@@ -44,8 +45,9 @@ class _Supervision(msgspec.Struct, gc=False):
     alignment: Any = None
 
     def other_columns(self) -> dict[str, Any]:
-        named = {"language": self.language, "gender": self.gender, "alignment": self.alignment}
-        return {name: value for name, value in named.items() if value is not None} | (self.custom or {})
+        named = ("language", self.language), ("gender", self.gender), ("alignment", self.alignment)
+        columns = {name: value for name, value in named if value is not None}
+        return columns | self.custom if self.custom else columns
 
 
 class _Cut(msgspec.Struct, gc=False):
@@ -55,6 +57,7 @@ class _Cut(msgspec.Struct, gc=False):
     channel: int | list[int] = 0
     supervisions: list[_Supervision] = []
     recording: _Recording | None = None
+    type: _PlainCut = "Cut"
     custom: dict[str, Any] | None = None
 
 
@@ -76,12 +79,12 @@ def read_supervisions(listing: Listing, manifests: list[Listing]) -> Corpus:
         listing.corpus.rejected += manifest.corpus.rejected
         manifest.corpus.rejected = []
     listing.audio = manifests[0].audio
-    used = set()
+    used, pools = set(), cache(SharedValues)
     for number, supervision in _read(listing, _Supervision):
         if recording := recordings.get(supervision.recording_id):
             used.add(recording.id)
             clip = Clip(supervision.id, UNRESOLVED, supervision.start, supervision.start + supervision.duration)
-            _label(clip, [supervision], None)
+            _label(clip, [supervision], None, pools)
             _add(listing, number, recording, clip, supervision.channel)
         else:
             why = f"{manifests[0].name} has no recording {supervision.recording_id}"
@@ -92,6 +95,7 @@ def read_supervisions(listing: Listing, manifests: list[Listing]) -> Corpus:
 
 
 def read_cuts(listing: Listing) -> Corpus:
+    pools = cache(SharedValues)
     for number, cut in _read(listing, _Cut):
         outside = [s.id for s in cut.supervisions if s.text and not _lies_in(s, cut)]
         if cut.recording is None:
@@ -101,7 +105,7 @@ def read_cuts(listing: Listing) -> Corpus:
             listing.reject(number, why, cut.id, Reason.BAD_SEGMENT)
         else:
             clip = Clip(cut.id, UNRESOLVED, cut.start, cut.start + cut.duration)
-            _label(clip, sorted(cut.supervisions, key=lambda supervision: supervision.start), cut.custom)
+            _label(clip, cut.supervisions, cut.custom, pools)
             _add(listing, number, cut.recording, clip, cut.channel)
     return listing.finish()
 
@@ -111,9 +115,12 @@ def _lies_in(supervision: _Supervision, cut: _Cut) -> bool:
 
 
 def _read(listing: Listing, shape: type[T]) -> Iterator[tuple[int, T]]:
-    for number, entry in read_objects(listing):
+    for number, entry in read_objects(listing, shape):
+        if not isinstance(entry, dict):
+            yield number, entry
+            continue
         kind = entry.get("type") or ("MixedCut" if "tracks" in entry else "Cut")
-        if shape is _Cut and kind not in _PLAIN_CUTS:
+        if shape is _Cut and kind not in get_args(_PlainCut):
             why = f"a {kind} is not a slice of one file: write its audio with lhotse's save_audios() first"
             listing.reject(number, why, as_text(entry.get("id")) or "", Reason.UNSUPPORTED)
             continue
@@ -123,22 +130,30 @@ def _read(listing: Listing, shape: type[T]) -> Iterator[tuple[int, T]]:
             listing.reject(number, str(error), as_text(entry.get("id")) or "")
 
 
-def _label(clip: Clip, supervisions: list[_Supervision], custom: dict[str, Any] | None) -> None:
-    """Several supervisions give their texts in time order, and the other labels on which they agree."""
-    texts = [supervision.text for supervision in supervisions if supervision.text is not None]
-    clip.text = " ".join(texts) if texts else None
-    speakers = {supervision.speaker for supervision in supervisions}
-    clip.speaker = as_text(speakers.pop()) if len(speakers) == 1 else None
-    extra, *others = [supervision.other_columns() for supervision in supervisions] or [{}]
-    for other in others:
-        extra = {name: value for name, value in extra.items() if other.get(name) == value}
-    clip.extra = (extra | custom if custom else extra) or None
+def _together(supervisions: list[_Supervision]) -> tuple[str | None, str | int | None, dict[str, Any]]:
+    """Text, speaker and other columns. Several supervisions give their texts in time order, and what they agree on."""
+    if len(supervisions) == 1:
+        return supervisions[0].text, supervisions[0].speaker, supervisions[0].other_columns()
+    texts = [each.text for each in sorted(supervisions, key=lambda each: each.start) if each.text is not None]
+    speakers = {each.speaker for each in supervisions}
+    extra, *others = [each.other_columns() for each in supervisions] or [{}]
+    extra = {name: value for name, value in extra.items() if all(other.get(name) == value for other in others)}
+    return " ".join(texts) if texts else None, speakers.pop() if len(speakers) == 1 else None, extra
+
+
+def _label(clip: Clip, supervisions: list[_Supervision], custom: dict[str, Any] | None, pools: Callable) -> None:
+    clip.text, speaker, extra = _together(supervisions)
+    extra = extra | custom if custom else extra
+    shared = pools(tuple(extra))
+    clip.speaker = shared.text(as_text(speaker))
+    clip.extra = shared.extra(tuple(extra.values())) if extra else None
 
 
 def _add(listing: Listing, number: int, recording: _Recording, clip: Clip, channels: int | list[int]) -> None:
     try:
         # Resampling moves no time, and the spec sets the rate. Every other transform changes the sound.
-        if names := [str(step.get("name")) for step in recording.transforms or () if step.get("name") != "Resample"]:
+        steps = recording.transforms
+        if steps and (names := [str(step.get("name")) for step in steps if step.get("name") != "Resample"]):
             fix = "--speed perturbs speed" if "Speed" in names else "write its audio with lhotse's save_audios() first"
             raise ClipError(Reason.UNSUPPORTED, f"its recording has the transform {names[0]}; {fix}")
         source, clip.channel = _source_of(recording, [channels] if isinstance(channels, int) else channels)
@@ -158,7 +173,7 @@ def _add(listing: Listing, number: int, recording: _Recording, clip: Clip, chann
 def _source_of(recording: _Recording, channels: list[int]) -> tuple[_Source, int | None]:
     """The file that holds the channels, and the channel's place in it; None for all of them."""
     for source in recording.sources:
-        if channels and set(channels) <= set(source.channels):
+        if channels and (channels == source.channels or set(channels) <= set(source.channels)):
             if source.type not in ("file", "url", "command") or not isinstance(source.source, str) or not source.source:
                 raise ClipError(Reason.UNSUPPORTED, f"its audio is a source of type {source.type}, not a file or URL")
             if len(channels) == 1:

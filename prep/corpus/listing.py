@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from prep.corpus.audio_paths import AudioPaths
 from prep.corpus.model import MISSING_SIZE, Clip, Corpus, Kind, ListingOptions, Skipped, Source
 from prep.corpus.names import printable, split_of_file, split_of_folder, without_audio_suffix
-from prep.corpus.storage import Folder, source_at
+from prep.corpus.storage import Folder
 from prep.corpus.text import is_valid, read_blocks, split_lines
 from prep.errors import Reason, UsageError
 from prep.locations import redact
@@ -75,11 +75,13 @@ class Listing:
                 "if you trust this listing, pass --allow-commands to run it"
             )
         self._command_folder = self._command_folder or self.audio.folder_of_command(command)
-        return source_at(name, self._command_folder or self.audio.local_folder, command, 0, 0, kind=Kind.COMMAND)
+        return Source(name, self._command_folder or self.audio.local_folder, command, 0, 0, kind=Kind.COMMAND)
 
     def finish(self) -> Corpus:
         clips = self.corpus.clips
-        for clip, path, source in zip(clips, self.paths, self.audio.sources(self.paths), strict=True):
+        for index, source in enumerate(self.audio.sources(self.paths)):
+            clip, path = clips[index], self.paths[index]
+            self.paths[index] = ""  # the source has its own copy
             if source is not None:
                 clip.source = source
             if not clip.id or clip.id.startswith("/_"):

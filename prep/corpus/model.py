@@ -2,10 +2,10 @@
 
 from enum import IntEnum
 from typing import Any
-from urllib.parse import unquote
 
 import msgspec
 
+from prep.corpus.names import AUDIO_SUFFIXES
 from prep.errors import Reason, UsageError
 
 MISSING_SIZE = -1
@@ -37,20 +37,17 @@ class Source(msgspec.Struct, frozen=True, array_like=True, gc=False):
     kind: Kind = Kind.FILE
     offset: int = 0
     column: str = ""
-    quoted: bool = False  # `folder` and `path` are percent-encoded, as msgpack holds only valid UTF-8
-
-    @property
-    def place(self) -> tuple[str, str]:
-        """`folder` and `path` as the file system spells them."""
-        if self.quoted:
-            return unquote(self.folder, errors="surrogateescape"), unquote(self.path, errors="surrogateescape")
-        return self.folder, self.path
 
     @property
     def location(self) -> str:
-        """The absolute path, URL or shell command."""
-        folder, path = self.place
-        return path if self.kind is Kind.COMMAND else folder + path
+        """The absolute path or URL of the file that holds the bytes, or the shell command."""
+        return self.path if self.kind is Kind.COMMAND else self.folder + self.path
+
+    @property
+    def suffix(self) -> str:
+        """The audio's extension in lower case, with its dot; empty if it has none."""
+        suffix = self.name[self.name.rfind(".") :].lower()
+        return suffix if suffix in AUDIO_SUFFIXES else ""
 
     @property
     def stamp(self) -> str:

@@ -20,6 +20,7 @@ _SPLIT_WORD = r"(?:train(?:ing)?|dev(?:el(?:opment)?)?|val(?:id(?:ation)?)?|test
 _SPLIT_FOLDER = re.compile(rf"{_SPLIT_WORD}(?:[-_.][\w.-]+)?")
 _SPLIT_IN_NAME = re.compile(rf"(?:^|[-_. ])({_SPLIT_WORD}(?:[-_.][\w.-]+)?)(?:$| )")
 _SHARD_NUMBER = re.compile(r"[-_.]?\d+-of-\d+.*|[-_.](?:0\d*|\d{4,})$")
+_ANY_NUMBER = re.compile(r"(?<!clean)(?<!other)[-_.]\d+$|(?<=[a-z])\d+$")  # LibriSpeech's 100 and 500 are hours
 _LISTING_WORD = re.compile(r"[-_.](?:manifests?|filelist|files|list|metadata|cuts|recordings|supervisions|data|set)\b")
 
 
@@ -65,5 +66,6 @@ def split_of_folder(path: str) -> str | None:
 
 def split_of_file(name: str) -> str | None:
     """The split in the name of a listing or shard: "dev-other" for "libri_cuts_dev-other.jsonl.gz"."""
-    found = _SPLIT_IN_NAME.search(_SHARD_NUMBER.sub("", stem_of(name).lower()))
+    stem = _SHARD_NUMBER.sub("", stem_of(name).lower())
+    found = _SPLIT_IN_NAME.search(_ANY_NUMBER.sub("", stem) if is_shard(name) else stem)
     return _LISTING_WORD.sub("", found[1]) if found else None

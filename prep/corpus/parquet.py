@@ -30,7 +30,8 @@ def _read_rows(listing: Listing, shard: Source, file: pq.ParquetFile) -> None:
     schema, chosen = file.schema_arrow, listing.options.columns
     check_choices(schema.names, chosen, shard.name)
     audio = _audio_field(schema, chosen.get("audio"), shard.name)
-    header = [field.name for field in schema if not _holds_bytes(field.type) and field != audio]
+    audio_name = None if audio is None else audio.name
+    header = [field.name for field in schema if not _holds_bytes(field.type) and field.name != audio_name]
     is_struct = audio is not None and pa.types.is_struct(audio.type)
     bytes_column = "" if audio is None else audio.name + ".bytes" * is_struct
     columns = header.copy()
@@ -53,7 +54,7 @@ def _read_rows(listing: Listing, shard: Source, file: pq.ParquetFile) -> None:
                 rows = Rows(listing, header, roles)
             if has_bytes:
                 place = shard.folder, shard.path, mean_bytes, shard.version, Kind.PARQUET_ROW, index, bytes_column
-                rows.add(index, row, Source(f"{shard.name}/{index}", *place, shard.quoted), f"{stem}/{index}")
+                rows.add(index, row, Source(f"{shard.name}/{index}", *place), f"{stem}/{index}")
             else:
                 rows.add(index, row)
         first += count

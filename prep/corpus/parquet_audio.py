@@ -8,7 +8,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from prep.corpus.storage import as_os_error
+from prep.corpus.window import as_os_error
 from prep.errors import ClipError, Reason
 
 _BATCH_BYTES = 4 << 20

@@ -51,7 +51,7 @@ def lhotse_kind(start: str) -> str | None:
         return None
     first = start if start.lstrip().startswith("[") else start.lstrip().partition("\n")[0]
     keys = set(re.findall(r'(?<!\\)"(\w+)"\s*:', first))
-    if {"id", "duration"} <= keys and (keys & {"supervisions", "tracks"} or '"PaddingCut"' in first):
+    if "id" in keys and ("supervisions" in keys or re.search(r'"type"\s*:\s*"\w*Cut"', first)):
         return "cuts"
     if {"id", "sources", "channels"} <= keys:
         return "recordings"

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 from prep.corpus.columns import PLACE_ROLES, plain_name
@@ -13,24 +14,23 @@ from prep.errors import ClipError, Reason
 
 _CLOCK_TIME = re.compile(r"(?:(\d+):)?(\d+):(\d+(?:\.\d*)?)")
 _MAX_SECONDS = 1e9
-_SHARED_VALUES = 50_000
+_SHARED_VALUES = 10_000
 
 
 class Rows:
     """Turns rows with one set of columns into the listing's clips."""
 
     def __init__(self, listing: Listing, header: Sequence[str], roles: dict[str, int], all_text: bool = False) -> None:
-        self._listing, self._header, self._all_text = listing, header, all_text
+        self._listing, self._header = listing, header
         self._audio, self._id, self._text, self._speaker, self._split = map(
             roles.get, ("audio", "id", "text", "speaker", "split")
         )
         self._start, self._end, self._duration, self._channel = map(roles.get, PLACE_ROLES[1:])
         self._is_segment = any(role in roles for role in ("start", "end", "channel"))
         self._in_ms = {index for index in roles.values() if plain_name(header[index]).endswith("_ms")}
-        self._others = [index for index in range(len(header)) if index not in roles.values()]
-        self._other_names = [header[index] for index in self._others]
-        # Speakers, accents and the like repeat: a million rows share their strings, and whole dicts where they can.
-        self._shared: dict[Any, Any] = {}
+        others = [index for index in range(len(header)) if index not in roles.values()]
+        self._others = itemgetter(*others) if len(others) > 1 else (lambda row: (row[others[0]],)) if others else None
+        self._shared = SharedValues([header[index] for index in others], all_text)
 
     def add(self, number: int, row: Sequence[Any], source: Source = UNRESOLVED, default_id: str = "") -> None:
         """`source` is given where the audio is embedded, and not named by the row."""
@@ -56,12 +56,11 @@ class Rows:
             text = row[self._text]
             clip.text = text if type(text) is str else as_text(text)
         if self._speaker is not None:
-            speaker = as_text(row[self._speaker]) or None
-            clip.speaker = self._shared.setdefault(speaker, speaker)
+            clip.speaker = self._shared.text(as_text(row[self._speaker]) or None)
         if self._split is not None and (split := (as_text(row[self._split]) or "").strip()):
-            clip.split = self._shared.setdefault(split, split)
+            clip.split = self._shared.text(split)
         if self._others:
-            clip.extra = self._extra([row[index] for index in self._others])
+            clip.extra = self._shared.extra(self._others(row))
         listing.add(path, clip)
 
     def _hint(self, value: Any) -> float | None:
@@ -91,18 +90,37 @@ class Rows:
         seconds = parse_seconds(value, self._header[index or 0])
         return seconds / 1000 if index in self._in_ms else seconds
 
-    def _extra(self, values: list[Any]) -> dict[str, Any]:
-        shared = self._shared
-        if len(shared) > _SHARED_VALUES:
-            shared.clear()
-        key = tuple(values) if self._all_text else (*values, *map(type, values))  # 1 == 1.0 == True
+
+class SharedValues:
+    """Speakers, accents and the like repeat: a million rows share their strings, and whole dicts where they can."""
+
+    def __init__(self, names: Sequence[str], all_text: bool = False) -> None:
+        self._names, self._all_text = names, all_text
+        self._seen: dict[Any, Any] = {}
+        # Copies of an instance's __dict__ share its keys (PEP 412), which saves 130 bytes on each of a million rows.
+        # CPython trims their spare room over a class's first 30 instances.
+        holder = type("Row", (), {})
+        self._blank: dict[str, Any] = vars(holder())
+        self._blank.update(zip(names, names, strict=True))
+        for _ in range(30):
+            holder()
+
+    def text(self, text: str | None) -> str | None:
+        return self._seen.setdefault(text, text)
+
+    def extra(self, values: tuple[Any, ...]) -> dict[str, Any]:
+        seen = self._seen
+        if len(seen) > _SHARED_VALUES:
+            seen.clear()
+        key = values if self._all_text else (*values, *map(type, values))  # 1 == 1.0 == True
         try:
-            extra = shared.get(key)
+            extra = seen.get(key)
         except TypeError:  # a list or an object
-            return dict(zip(self._other_names, values, strict=True))
+            return dict(zip(self._names, values, strict=True))
         if extra is None:
-            same = map(shared.setdefault, values, values) if self._all_text else values
-            extra = shared[key] = dict(zip(self._other_names, same, strict=True))
+            same = values if not self._all_text else map(seen.setdefault, values, values)
+            extra = seen[key] = self._blank.copy()
+            extra.update(zip(self._names, same, strict=True))
         return extra
 
 

@@ -23,4 +23,4 @@ def read_shards(shards: Sequence[Source], options: ListingOptions) -> Corpus:
 
         return read_parquet(listing, shard)
 
-    return merge(list(folder_at(shards[0].place[0]).map(read, shards))) if shards else Corpus()
+    return merge(list(folder_at(shards[0].folder).map(read, shards))) if shards else Corpus()

@@ -8,18 +8,14 @@ import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, BinaryIO, TypeVar
-from urllib.parse import quote
+from typing import Any, BinaryIO, TypeVar, cast
 
-import msgspec
 import xxhash
 
-from prep.corpus.model import MISSING_SIZE, Kind, Source
-from prep.corpus.names import printable
-from prep.errors import PrepError
-from prep.locations import is_url, locate, redact
+from prep.corpus.model import MISSING_SIZE
+from prep.corpus.window import Window, as_os_error
+from prep.locations import is_url, locate
 
 Tree = dict[str, list[str]]  # "" or "sub/folder/" -> its files, sorted
 Stat = tuple[int, int]  # Source.size and Source.version
@@ -105,6 +101,10 @@ class LocalFolder:
     def open(self, path: str, block_bytes: int = 1 << 16) -> BinaryIO:
         return open(self.location + path, "rb", buffering=block_bytes)
 
+    def read(self, path: str) -> bytes:
+        with open(self.location + path, "rb", buffering=0) as file:
+            return file.read()
+
     def map(self, read: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
         return map(read, items)
 
@@ -171,7 +171,11 @@ class RemoteFolder:
     def open(self, path: str, block_bytes: int = 1 << 22) -> BinaryIO:
         fs, root = self._root
         with as_os_error():
-            return fs.open(root + path, "rb", block_size=block_bytes)
+            file = fs.open(root + path, "rb", block_size=block_bytes)
+        if getattr(file, "size", None) is None:  # a web server that streams its answer
+            file.close()
+            return self.download(path)
+        return cast(BinaryIO, Window(file, 0, file.size, owns_file=True))
 
     def read(self, path: str, start: int | None = None, end: int | None = None) -> bytes:
         """A file, or a range of it, in one request."""
@@ -233,17 +237,6 @@ def _files_in(entries: Iterable[dict[str, Any]]) -> dict[str, Stat]:
     return files
 
 
-@contextmanager
-def as_os_error() -> Iterator[None]:
-    """Each client library has its own errors for a dead connection or missing credentials."""
-    try:
-        yield
-    except (OSError, PrepError):
-        raise
-    except Exception as error:
-        raise OSError(f"{type(error).__name__}: {redact(str(error))}") from None
-
-
 Folder = LocalFolder | RemoteFolder
 
 
@@ -268,12 +261,3 @@ def split_url(url: str) -> tuple[str, str]:
     scheme, _, rest = url.partition("://")
     host, _, path = rest.partition("/")
     return f"{scheme}://{host}/", path
-
-
-def source_at(name: str, folder: str, path: str, size: int, version: int, kind: Kind = Kind.FILE) -> Source:
-    """A Source that can be sent to a worker, whatever bytes its path holds."""
-    source = Source(name, folder, path, size, version, kind)
-    if (folder.isascii() and path.isascii() and name.isascii()) or printable(folder + path) == folder + path:
-        return source
-    folder, path = quote(folder, errors="surrogateescape"), quote(path, errors="surrogateescape")
-    return msgspec.structs.replace(source, name=printable(name), folder=folder, path=path, quoted=True)

@@ -133,7 +133,7 @@ def _find_header(sample: list[str], separators: str, chosen: dict[str, str]) -> 
     above = [at for at in filled if at < first_row]
     scores = [(roles_in(row := split(sample[at], by), chosen), len(row), at, by) for at in above for by in separators]
     named, _, at, separator = max(scores, key=lambda score: score[:3], default=(0, 0, -1, ""))
-    if named > 1 or (named and at in (above[0], above[-1])):
+    if named > 1 or (named and (at == above[0] or (at == above[-1] and first_row < len(sample)))):
         return at, separator
     rows = [sample[at] for at in filled if at >= first_row or first_row == len(sample)]
     separator = next((by for by in separators if 2 * sum(by in text for text in rows) > len(rows)), separators[0])

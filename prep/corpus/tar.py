@@ -79,7 +79,7 @@ def audio_members(tar: Source) -> dict[str, Source]:
 
 def _source_of(tar: Source, member: _Member) -> Source:
     name = f"{tar.name}/{member.name}"
-    return Source(name, tar.folder, tar.path, member.size, tar.version, Kind.TAR_MEMBER, member.offset, "", tar.quoted)
+    return Source(name, tar.folder, tar.path, member.size, tar.version, Kind.TAR_MEMBER, member.offset)
 
 
 def _columns(labels: list[tuple[str, _Member]]) -> dict[str, Any]:
@@ -111,7 +111,7 @@ def _reject_orphans(
 
 def _members(tar: Source) -> Iterator[_Member]:
     """The regular files, from their headers alone. Raises _Damaged where the tar stops before its end mark."""
-    location, path = tar.place
+    location, path = tar.folder, tar.path
     folder, gzipped = folder_at(location), is_gzipped(path)
     end = 0
     with folder.open(path) if gzipped else folder.open(path, _HEADER_READ_BYTES) as file:
