@@ -35,6 +35,7 @@ class Demuxer:
     def __init__(self, content: Content, suffix: str) -> None:
         self._content, self._suffix = content, suffix
         self._options: dict[str, str] = {}
+        self._links = [content]  # the files that were joined to make this one; decoding may find more
         self._decoded_s = 0.0
         self._log = Log()
         self._error: str | None = None  # FFmpeg's first, which means a cut if no packet follows it
@@ -43,15 +44,14 @@ class Demuxer:
 
     def runs(self) -> Iterator[Run]:
         """At least one run, or a ClipError."""
-        links = [self._content]
         if header := wav.read_header(self._content):
             self.damage = wav.find_damage(self._content, header)
             self._options["ignore_length"] = str(int(header.size is None))
         elif self._content.read(0, 4) == b"OggS":
-            links, self.damage = ogg.split_chain(self._content)
+            self._links, self.damage = ogg.split_chain(self._content)
         elif (size := _declared_bytes(self._content)) > self._content.size:
             self._note(Reason.TRUNCATED, f"the file declares {size:,} bytes; {self._content.size:,} are there")
-        for link in links:
+        for link in self._links:
             try:
                 yield from self._decode(link)
             except ClipError as error:
@@ -99,7 +99,7 @@ class Demuxer:
         reporters = (decoder.name, demuxer) if demuxer in _REPORTING else (decoder.name,)
         packets = container.demux(stream)
         if demuxer == "mp3":
-            packets = mp3.without_tags(packets, content, self._note)
+            packets = mp3.without_tags(packets, content, self._note, self._links)
         try:
             for packet in packets:
                 if self._error and packet.size:

@@ -71,7 +71,7 @@ def _measure(block: np.ndarray, frame_samples: int, counts: np.ndarray) -> None:
     lowest = highest = np.int16(0)
     for i in range(len(block)):
         lowest, highest = min(lowest, samples[i]), max(highest, samples[i])
-    peak = max(int(highest), -int(lowest))
+    peak = np.maximum(np.int64(highest), -np.int64(lowest))
     tally[_PEAK] = max(tally[_PEAK], peak)
     if peak >= 32767:
         clipped = 0

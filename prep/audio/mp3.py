@@ -21,11 +21,12 @@ _KBITS = np.array(
     ]
 )
 _RATES = np.array([[11025, 12000, 8000, 0], [0, 0, 0, 0], [22050, 24000, 16000, 0], [44100, 48000, 32000, 0]])
-_READ_BYTES, _MIN_FRAME_BYTES = 1 << 16, 24
+_MIN_FRAME_BYTES, _MAX_FRAME_BYTES = 24, 1441
+_READ_BYTES = 1 << 16
 _STEADY_BITS = 0xFFFE0CCF  # of a header: all but the bit rate, padding and joint stereo, which change by the frame
 _DECODER_DELAY = 529
 _PACKET_FRAMES = 24  # more frames at once, and their buffers fall out of the cache
-_TAG = re.compile(rb"\0*(ID3[\2-\4]|APETAGEX|LYRICSBEGIN|TAG)")
+_TAG = re.compile(rb"\0*(ID3[\2-\4]|APETAGEX|TAG)")
 
 
 def decode(content: Content) -> Iterator[Run]:
@@ -77,24 +78,29 @@ def _cut_packets(content: Content, at: int, frame_counts: list[int]) -> Iterator
 
 
 def without_tags(
-    packets: Iterator[av.Packet], content: Content, note: Callable[[Reason, str], None]
+    packets: Iterator[av.Packet], content: Content, note: Callable[[Reason, str], None], links: list[Content]
 ) -> Iterator[av.Packet]:
-    """Drop the tags between joined files and after the last frame, which FFmpeg takes for broken frames."""
-    tags_end, junk_at = 0, None
+    """Drop the tags between joined files and after the last frame, which FFmpeg takes for broken frames.
+
+    Where FFmpeg finds a false frame inside a tag, the packets end, and the rest of the file is added to `links`.
+    """
+    junk_at = None
     for packet in packets:
         at, data = packet.pos or 0, bytes(packet)
-        if data and at < tags_end:
-            continue
         if data[:1] == b"\xff" and data[1:2] >= b"\xe0":
             if junk_at is not None:
                 note(Reason.CORRUPT, f"no MP3 frame at byte {junk_at:,}")
             if len(data) < max(4, _frame_bytes(int.from_bytes(data[:4]))):
                 note(Reason.TRUNCATED, "the file ends inside an MP3 frame")
         elif tag := _TAG.match(data):
-            tags_end = at + tag.start(1)
-            while size := _tag_size(content.read(tags_end, 32)):
-                tags_end += size
-            continue
+            end = at + tag.start(1)
+            while size := _tag_size(content.read(end, 32)):
+                end += size
+            if at + len(data) == end + _frame_bytes(int.from_bytes(content.read(end, 4))):
+                continue  # the tags and one frame, which the ffmpeg command skips too
+            if content.size - end > _MAX_FRAME_BYTES:
+                links.append(content.part(end, content.size))
+            return
         elif data:
             junk_at = at  # harmless unless frames follow
             if data[0] or not any(data):
