@@ -192,17 +192,21 @@ class AudioPaths:
         for tier in tiers:
             for start in tier:
                 found = self._found(start, sample)
-                shared = [path for path in found if best in tier and found[path] != best_found.get(path, found[path])]
-                if shared and best:
-                    places = " and ".join(redact(place.folder + place.sub) for place in (best, start))
-                    raise UsageError(
-                        f"{self._listing_name} names {shared[0]}, which is in both {places}: choose with --audio-root"
-                    )
+                if best and (best in tier or len(found) > len(best_found)):
+                    self._refuse_two_files(best, start, [path for path in found if path in best_found])
                 if len(found) > len(best_found):
                     best, best_found = start, found
             if len(best_found) == len(sample):
                 break
         return best
+
+    def _refuse_two_files(self, one: _Start, other: _Start, in_both: list[str]) -> None:
+        for path in in_both:
+            if len({os.path.realpath(start.folder + start.apply(path)) for start in (one, other)}) > 1:
+                places = " and ".join(redact(start.folder + start.sub) for start in (one, other))
+                raise UsageError(
+                    f"{self._listing_name} names {path}, which is in both {places}: choose with --audio-root"
+                )
 
     def _found(self, start: _Start, sample: list[str]) -> dict[str, Stat]:
         paths = [start.apply(path) for path in sample]

@@ -87,7 +87,7 @@ class _Fetcher:
         if source.kind is Kind.FILE:
             if is_url(folder):
                 return self._folder_at(folder).open(path)
-            return _bytes_if_small(open(folder + path, "rb", buffering=0))
+            return _read_file(folder + path, source.size)
         archive = self._open_archive(source)
         if source.kind is Kind.PARQUET_ROW:
             return cast("AudioColumn", archive).read(source.offset)
@@ -134,9 +134,23 @@ def _is_one_request(source: Source) -> bool:
 
 
 def _whole(data: bytes, size: int) -> bytes:
+    if len(data) > size:
+        raise OSError("the server does not send ranges of a file")
     if len(data) < size:
         raise ClipError(Reason.TRUNCATED, f"its archive ends after {len(data)} of its {size} bytes")
     return data
+
+
+def _read_file(path: str, planned_size: int) -> bytes | BinaryIO:
+    if 0 < planned_size <= LARGE_BYTES:  # three system calls where open().read() makes seven
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            data = os.read(descriptor, planned_size + 1)
+        finally:
+            os.close(descriptor)
+        if len(data) == planned_size:
+            return data
+    return _bytes_if_small(open(path, "rb", buffering=0))
 
 
 def _bytes_if_small(file: Any) -> bytes | BinaryIO:

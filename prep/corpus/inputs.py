@@ -74,6 +74,8 @@ class _Finder:
         size, version = next(folder.stats([name])) if name else (MISSING_SIZE, 0)
         if not version and folder.is_folder(name):
             self._folders.append(_Part(parent + name + "/" if name else parent, index))
+        elif not version and size != MISSING_SIZE and expand_braces(location) != [location]:
+            return False  # where nothing can be listed, any name seems to exist
         elif size == MISSING_SIZE and not (is_audio(name) and os.path.islink(location)):
             return False
         elif name.startswith("._"):

@@ -54,13 +54,14 @@ def _array_entries(listing: Listing) -> list[msgspec.Raw]:
 def _with_nan(text: str) -> dict[str, Any] | None:
     """Python's json module writes NaN for a missing value, though JSON has no such word."""
     try:
-        return msgspec.json.decode(json.dumps(json.loads(text, parse_constant=lambda _: None)), type=dict)
+        entry = json.loads(text, parse_constant=lambda word: None if word == "NaN" else word)
+        return msgspec.json.decode(json.dumps(entry), type=dict)  # which refuses half a surrogate pair
     except (ValueError, RecursionError, msgspec.MsgspecError):
         return None
 
 
 def read_jsonl(listing: Listing) -> Corpus:
-    chosen = listing.options.columns
+    chosen = listing.options.chosen_columns
     readers: dict[tuple[str, ...], Rows] = {}
     tarred = _TarredSet(listing)
     names_audio = False

@@ -18,6 +18,8 @@ _LABELS = {"utt2lang": "language", "utt2emo": "emotion", "utt2category": "catego
 
 def read_kaldi(listing: Listing) -> Corpus:
     present = set(listing.folder.names())
+    if listing.path not in present:
+        raise UsageError(f"cannot list the folder of {listing.name} to find its text and segments: copy it to a disk")
     has_segments = "segments" in present
     if has_segments:
         _read_segments(listing)

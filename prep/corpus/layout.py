@@ -51,7 +51,7 @@ def read_folder(folder: Folder, options: ListingOptions, exclude: str | None) ->
     elif shards and (options.input_format in ("tar", "parquet") or not (audio or options.input_format)):
         corpus, audio = read_files(folder, tree, shards, options), {}
     else:
-        corpus = read_audio_files(folder, audio, tree, keep_suffix=options.columns.get("id") == "path")
+        corpus = read_audio_files(folder, audio, tree, keep_suffix=options.ids_keep_suffix)
         if shards and not options.input_format:
             _log.warning("%s: read its loose audio, not %s; give shards as inputs to read them", shown, shards[0])
         shards = []
@@ -69,7 +69,7 @@ def read_files(folder: Folder, tree: Tree, paths: list[str], options: ListingOpt
             shards.append(path)
         else:
             audio.setdefault(path[:cut], []).append(path[cut:])
-    corpus = read_audio_files(folder, audio, tree, keep_suffix=options.columns.get("id") == "path")
+    corpus = read_audio_files(folder, audio, tree, keep_suffix=options.ids_keep_suffix)
     if not shards:
         return corpus
     from prep.corpus.shards import read_shards

@@ -78,14 +78,15 @@ class Listing:
         return Source(name, self._command_folder or self.audio.local_folder, command, 0, 0, kind=Kind.COMMAND)
 
     def finish(self) -> Corpus:
-        clips = self.corpus.clips
+        clips, keep_suffix = self.corpus.clips, self.options.ids_keep_suffix
         for index, source in enumerate(self.audio.sources(self.paths)):
             clip, path = clips[index], self.paths[index]
             self.paths[index] = ""  # the source has its own copy
             if source is not None:
                 clip.source = source
             if not clip.id or clip.id.startswith("/_"):
-                clip.id = _id_of(path, clip.source.name) + clip.id[1:]
+                whole = _id_path(path, clip.source.name)
+                clip.id = (whole if keep_suffix else without_audio_suffix(whole)) + clip.id[1:]
         self.paths = []
         if self.split is None:
             _take_splits_from_paths(clips)
@@ -107,10 +108,10 @@ def _take_splits_from_paths(clips: list[Clip]) -> None:
             clip.split = splits[clip.source.name.rpartition("/")[0]]
 
 
-def _id_of(written: str, name: str) -> str:
+def _id_path(written: str, name: str) -> str:
     """The path as it was written where that is plain and relative, so that `clips/` stays out of the id."""
     if not written or written not in name or "://" in name:
         written = name.partition("://")[2].partition("/")[2] or name
     while written.startswith("../"):
         written = written[3:]
-    return without_audio_suffix(written)
+    return written

@@ -98,6 +98,15 @@ class ListingOptions(msgspec.Struct, frozen=True):
     allow_commands: bool = False
     audio_root: str | None = None
 
+    @property
+    def ids_keep_suffix(self) -> bool:
+        """`--column id=path` makes ids of whole paths, whatever the input calls them."""
+        return self.columns.get("id") == "path"
+
+    @property
+    def chosen_columns(self) -> dict[str, str]:
+        return self.columns | {"id": ""} if self.ids_keep_suffix else self.columns
+
 
 class DuplicateIds(UsageError):
     """Clips share ids. A dry run reports `ids` and the rest of `corpus`; a build stops."""

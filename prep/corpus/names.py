@@ -1,6 +1,5 @@
 """What a file's name says: whether it is audio, and which split it belongs to."""
 
-import os
 import re
 
 _SOUND = """
@@ -56,7 +55,7 @@ def stem_of(name: str) -> str:
 
 def printable(path: str) -> str:
     """A path with the bytes that are not UTF-8 written as \\xNN, so that it can be stored."""
-    return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
+    return path if path.isascii() else path.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def split_of_folder(path: str) -> str | None:

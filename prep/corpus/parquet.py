@@ -27,7 +27,7 @@ def read_parquet(listing: Listing, shard: Source) -> Corpus:
 
 
 def _read_rows(listing: Listing, shard: Source, file: pq.ParquetFile) -> None:
-    schema, chosen = file.schema_arrow, listing.options.columns
+    schema, chosen = file.schema_arrow, listing.options.chosen_columns
     check_choices(schema.names, chosen, shard.name)
     audio = _audio_field(schema, chosen.get("audio"), shard.name)
     audio_name = None if audio is None else audio.name

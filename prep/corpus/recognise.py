@@ -10,6 +10,7 @@ from prep.errors import UsageError
 
 _KALDI_PARTS = ("segments", "text", "utt2spk", "spk2utt")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_TEXT = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".list")
 _PACKED = (".zip", ".7z", ".rar", ".bz2", ".xz", ".zst")
 
 
@@ -33,11 +34,11 @@ def format_of(listing: Listing) -> str:
         return kind
     if forced:
         raise UsageError(f"{listing.name} is no lhotse manifest of recordings, supervisions or cuts in JSON")
-    if "\0" in start[:4096]:
+    if "\0" in start[:4096] and not name.endswith(_TEXT):
         return "binary"
     lines = [line.strip().strip('"') for line in start.split("\n", 200)[:200]]
     lines = [line for line in lines if line and not line.startswith("#")]
-    if re.match(r'\s*(\[\s*)?\{\s*["}]', start) or 2 * sum(line.startswith('{"') for line in lines) > len(lines):
+    if re.match(r'\s*(\[\s*)?\{\s*["}]', start) or name.removesuffix(".gz").endswith((".jsonl", ".json")):
         return "jsonl"
     paths = [line for line in lines if is_audio_path(line) or is_shard(line.partition("?")[0])]
     has_columns = any("\t" in line or "|" in line for line in paths) or name.endswith((".csv", ".tsv"))

@@ -28,12 +28,14 @@ def read_table(listing: Listing) -> Corpus:
     separators = _FORCED_SEPARATORS.get(listing.options.input_format or "", _SEPARATORS)
     if sample and (declared := re.fullmatch(r'"?sep=(.)"?[\s;,]*', sample[0][1], re.IGNORECASE)):
         separators, sample = declared[1], sample[1:]
-    chosen = listing.options.columns
+    chosen = listing.options.chosen_columns
     header_at, separator = _find_header([text for _, text in sample], separators, chosen)
     header_line = sample[header_at][1] if header_at >= 0 else ""
     sample = sample[header_at + 1 :]
     # Tabs and pipes are chosen so that quotes need no care, and Common Voice and LJSpeech leave them unbalanced.
-    quoted = separator not in "\t|" or header_line.startswith('"') or (separator == "\t" and _is_from_excel(listing))
+    first_cells = (header_line or (sample[0][1] if sample else "")).split(separator)
+    all_quoted = len(first_cells[0]) > 1 and first_cells[0][0] == first_cells[0][-1] == '"'
+    quoted = separator not in "\t|" or all_quoted or (separator == "\t" and _is_from_excel(listing))
     cells = _Cells(separator, quoted, spaced=separator + " " in header_line)
     examples = [row for _, text in sample if any(row := cells.split(text) or [])]
     if header_line:
@@ -87,10 +89,8 @@ def _read_rows(listing: Listing, lines: Iterator[Line], cells: _Cells, rows: Row
     separator, is_simple = cells.separator, not cells.spaced
     while line := ahead.popleft() if ahead else next(lines, None):
         number, text = line
-        row = text.split(separator) if is_simple and '"' not in text else cells.split(text)
-        if row is None:
-            ahead.extend(islice(lines, max(0, _MAX_LINES_IN_CELL - len(ahead))))
-            row = _join_lines(text, ahead, cells, width)
+        is_plain = is_simple and '"' not in text
+        row = text.split(separator) if is_plain else _record(text, lines, ahead, cells, width)
         if row is None:
             listing.reject(number, "a quote opens and never closes")
         elif not (row[0].strip() or "".join(row).strip()):
@@ -102,12 +102,28 @@ def _read_rows(listing: Listing, lines: Iterator[Line], cells: _Cells, rows: Row
             listing.reject(number, f"it has {len(row)} columns and the listing has {width}{fix}")
 
 
+def _record(text: str, lines: Iterator[Line], ahead: deque[Line], cells: _Cells, width: int) -> list[str] | None:
+    """The cells of a line with quotes in it, and of the lines that continue it."""
+    row = cells.split(text)
+    if row is None:
+        ahead.extend(islice(lines, max(0, _MAX_LINES_IN_CELL - len(ahead))))
+        return _join_lines(text, ahead, cells, width)
+    if cells.separator == "\t" and not cells.quoted and (len(row) != width or row[-1].count('"') % 2):
+        # pandas quotes a cell that holds a tab or a line break.
+        requoted = _record(text, lines, ahead, _Cells("\t", quoted=True), width)
+        return requoted if requoted and len(requoted) == width else row
+    return row
+
+
 def _join_lines(text: str, ahead: deque[Line], cells: _Cells, width: int) -> list[str] | None:
     """A record with line breaks in a quoted cell. Its further lines are taken from `ahead` only if it is sound."""
-    opens_before_audio = not any(map(is_audio_path, text.split(cells.separator)))
+    first = text.split(cells.separator)
+    has_paths = any(is_audio_path(part.strip('"')) for part in first)
     for count, (_, more) in enumerate(ahead, 1):
         parts = more.split(cells.separator)
-        if len(parts) >= width and not opens_before_audio and any(is_audio_path(part.strip('"')) for part in parts):
+        if len(parts) >= width and (
+            any(is_audio_path(part.strip('"')) for part in parts) if has_paths else len(first) >= width
+        ):
             return None  # that is the next row
         text += "\n" + more
         if '"' in more and (row := cells.split(text)) is not None:
@@ -154,7 +170,10 @@ def _name_columns(listing: Listing, examples: list[list[str]]) -> list[str]:
     """Names for a listing without a header, where its shape leaves no doubt."""
     width = Counter(map(len, examples)).most_common(1)[0][0] if examples else 0
     rows = [row for row in examples if len(row) == width]
-    chosen, is_ljspeech = listing.options.columns, listing.options.input_format == "ljspeech"
+    while width > 2 and not any(row[width - 1].strip() for row in rows):  # a separator ends each line
+        width -= 1
+    rows = [row[:width] for row in rows]
+    chosen, is_ljspeech = listing.options.chosen_columns, listing.options.input_format == "ljspeech"
     audio = [index for index in range(width) if 2 * sum(is_audio_path(row[index]) for row in rows) > len(rows)]
     by_id = not audio and "audio" not in chosen
     if width < 2 or (by_id and not is_ljspeech and not listing.audio.exist([row[0].strip() for row in rows])):

@@ -50,13 +50,13 @@ def read_tar(listing: Listing, tar: Source) -> Corpus:
     except _Damaged as error:
         corpus.rejected.append(Skipped(tar.name, tar.name, Reason.TRUNCATED, str(error)))
     # Times in a sample's JSON say where it was cut from: its audio is cut already.
-    chosen = dict.fromkeys(PLACE_ROLES, "") | {"id": ""} | listing.options.columns
+    chosen = dict.fromkeys(PLACE_ROLES, "") | {"id": ""} | listing.options.chosen_columns
     readers: dict[tuple[str, ...], Rows] = {}
     shard = stem_of(tar.name)
     for base, member in audio:
         stem = member.name.rpartition(".")[0]
         key = member.name[: len(member.name) - len(base)] + base.partition(".")[0]
-        source, clip_id = _source_of(tar, member), f"{shard}/{member.name if chosen['id'] == 'path' else stem}"
+        source, clip_id = _source_of(tar, member), f"{shard}/{member.name if listing.options.ids_keep_suffix else stem}"
         try:
             columns = _columns(labels.get(stem) or labels.get(key, []))
         except ValueError as error:

@@ -91,6 +91,9 @@ def test_colliding_ids_stop_with_a_way_out_that_works(make, read):
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
     assert ids(read(root, columns={"id": "path"})) == ["a.flac", "a.wav", "b.wav"]
     assert ids(read(root / "**/*.wav")) == ["a", "b"]
+    make({"l.txt": "a.wav\na.flac\n", "l.csv": "wav\na.wav\na.flac\n"})
+    for listing in "l.txt", "l.csv":
+        assert ids(read(root / listing, columns={"id": "path"})) == ["a.wav", "a.flac"]
 
 
 def test_several_inputs_get_the_shortest_prefix_that_differs(make, read):
@@ -177,6 +180,13 @@ def test_large_files_come_as_files_and_a_removed_one_as_an_error(make, read):
     large = next(items)
     assert (large.read(5), large.seek(0, os.SEEK_END)) == (b"a.wav", LARGE_BYTES + 1)
     assert (next(items).reason, large.closed, next(items)) == ("missing", True, b"c.wav")
+
+
+@pytest.mark.parametrize("now", ["a", "a longer take"])
+def test_a_file_that_changed_since_planning_is_read_whole(make, read, audio_of, now):
+    corpus = read(make("a.wav"))
+    make({"a.wav": now})
+    assert audio_of(corpus) == [now]
 
 
 def test_a_plain_folder_imports_nothing_heavy(make):

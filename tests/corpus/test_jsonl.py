@@ -52,9 +52,10 @@ def test_other_values_keep_their_types(make, read):
 def test_bad_lines(make, read):
     lines = ['{"path": "a.wav", "text": NaN}', "", '{"path": "b.wav"', "[1]", '{"text": "x"}', "[" * 100_000]
     lines += ['{"path": "c.wav", "text": "\\ud800"}', '{"file_names": ["a.wav", "b.wav"]}']
+    lines += ['{"path": "d.wav", "offset": Infinity}']
     corpus = read(make("a.wav", {"m.jsonl": "\n".join(lines)}) / "m.jsonl")
     assert [(clip.id, clip.text) for clip in corpus.clips] == [("a", None)]
-    assert [line.detail.partition(":")[0] for line in corpus.rejected] == [f"m.jsonl line {n}" for n in range(3, 9)]
+    assert [line.detail.partition(":")[0] for line in corpus.rejected] == [f"m.jsonl line {n}" for n in range(3, 10)]
 
 
 def test_an_array_and_a_text_file(make, read):

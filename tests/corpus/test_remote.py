@@ -141,6 +141,11 @@ def test_reads_overlap_and_come_in_order(make, read, audio_of, web):
     assert audio_of(read(root / "l.txt")) == names
 
 
+def test_a_range_of_urls(make, read, audio_of, web):
+    make("1.wav", "2.wav")
+    assert audio_of(read(web + "/{1..2}.wav?sig=SECRET/1")) == ["1.wav", "2.wav"]
+
+
 def test_no_secret_is_stored_or_shown(make, read, web, caplog):
     good, video = f"{web}/a.wav?sig=SECRET/1", "https://video.invalid/watch?v=1"
     rows = [f"1,{good},{good},{video}", f"2,{good}&v=2,,", f"3,{web}/b.wav?sig=SECRET/2,,", f"{good},,,"]

@@ -35,6 +35,16 @@ def test_r23_in_a_csv(make, read):
     assert [line.detail.partition(":")[0] for line in corpus.rejected] == ["l.csv line 2", "l.csv line 8"]
 
 
+def test_a_tsv_whose_writer_quoted_tabs_and_line_breaks(make, read):
+    listing = 'path\ttext\na.wav\t"one\ntwo"\nb.wav\t"x\ty"\nc.wav\t"open\nd.wav\tshut"\n'
+    assert texts(read(make("a.wav", {"l.tsv": listing}) / "l.tsv")) == ["one\ntwo", "x\ty", '"open', 'shut"']
+
+
+@pytest.mark.parametrize("line", ['"a"|"x, y"|"x, y"', "a|x, y|x, y|", "a|x, y", "wavs/a.wav|x, y"])
+def test_ljspeech_look_alikes(make, read, line):
+    assert texts(read(make("wavs/a.wav", {"metadata.csv": line}))) == ["x, y"]
+
+
 def test_common_voice_root_never_merges_validated(make, read, caplog):
     def table(*numbers):
         return CV_HEADER + "".join(f"c\t{n}.mp3\ts\t1\t\n" for n in numbers)
