@@ -98,7 +98,9 @@ def decode(content: Content) -> Iterator[Run]:
             layout = av.AudioLayout(hex(speakers)).name
     dtype, codec = _ARRAYS.get((tag, bits)), _CODECS.get((tag, bits))
     size = content.size - header.start if header.size is None else header.size
-    if not (dtype or codec) or not 0 < frame_bytes == channels * bits // 8 <= size or size % frame_bytes:
+    if not (dtype or codec) or not 0 < rate < 2**31 or frame_bytes != channels * bits // 8:
+        raise Irregular
+    if not 0 < frame_bytes <= size or size % frame_bytes:
         raise Irregular
     check_format(rate, channels)
     check_length(size / frame_bytes / rate)

@@ -83,6 +83,14 @@ def test_a_harmed_file_gets_the_same_samples_and_verdict(decode, name, harm, see
     assert_routes_agree(decode, bytes(data), FILES[name][0])
 
 
+def test_every_flipped_bit_of_a_wav_header_gets_the_same_samples_and_verdict(decode):
+    whole = encode(speech(0.02), codec="pcm_s24le")
+    for bit in range(8 * (whole.index(b"data") + 8)):
+        data = bytearray(whole)
+        data[bit // 8] ^= 1 << bit % 8
+        assert_routes_agree(decode, bytes(data), ".wav")
+
+
 def test_public_files_get_the_same_samples_and_verdict(decode, shared_data):
     paths = [*shared_data.glob("formats/**/*.*"), *shared_data.glob("speech/other/[cm]*/*.*")]
     paths = [path for path in paths if path.suffix in (".wav", ".flac", ".mp3", ".opus")]
