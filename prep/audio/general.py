@@ -25,7 +25,7 @@ _MP4_BOXES = {b"ftyp", b"moov", b"mdat", b"moof", b"free", b"wide", b"skip", b"s
 # Demuxers whose logged errors mean lost audio. The others also log errors about tags.
 _REPORTING = ("ogg", "matroska,webm")
 # Demuxers whose header counts the samples, and how many may be lacking where encoders disagree about padding.
-_COUNTING = {"flac": 0, "aiff": 0, "nistsphere": 0, "au": 0, "wv": 0, "tta": 0, "ape": 0, "caf": 4096, "mp3": 2304}
+_COUNTING = {"flac": 0, "aiff": 0, "nistsphere": 0, "au": 0, "wv": 0, "tta": 0, "mp3": 2304}
 _UNCHECKED_S = 1800  # decoding goes this far past the declared length before the packets are counted
 
 
