@@ -1,21 +1,23 @@
-"""Read one shard, in either format, a row group at a time."""
+"""Read one shard, in either format: any row at about the cost of its own bytes."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import accumulate, pairwise
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from prep.errors import PrepError
-from prep.locations import is_url
+from prep.store.arrow_shard import ArrowShard
 from prep.store.hashes import features_hash
 from prep.store.rows import ARRAY_COLUMNS, Record, Row
 
-_OWN_COLUMNS = frozenset(Row.__struct_fields__) - {"extra"}
+if TYPE_CHECKING:
+    from prep.store.parquet_shard import ParquetShard
+
+OWN_COLUMNS = dict.fromkeys(name for name in Row.__struct_fields__ if name != "extra").keys()  # an ordered set
 
 
 class DamagedShardError(PrepError):
@@ -27,42 +29,54 @@ class DamagedShardError(PrepError):
         return DamagedShardError, (self.name, self.cause)
 
 
-def _rows(table: pa.Table | pa.RecordBatch) -> list[Row]:
-    own = [name for name in table.schema.names if name in _OWN_COLUMNS]
-    extra = [name for name in table.schema.names if name not in _OWN_COLUMNS and name not in ARRAY_COLUMNS]
-    extras = table.select(extra).to_pylist() if extra else [{} for _ in range(table.num_rows)]
-    pairs = zip(table.select(own).to_pylist(), extras, strict=True)
-    return [Row(**values, extra=labels) for values, labels in pairs]
+class _Reading:
+    """Turns what a library says of a damaged file into a DamagedShardError."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, FileNotFoundError):
+            raise DamagedShardError(self._name, "the file is missing") from None
+        if isinstance(error, MemoryError | PermissionError | ConnectionError | TimeoutError):
+            return
+        if isinstance(error, OSError | pa.ArrowException | ValueError | LookupError) and not getattr(error, "errno", 0):
+            raise DamagedShardError(self._name, " ".join(str(error).split())) from None
 
 
-def _arrays(column: pa.ListArray) -> list[np.ndarray]:
-    """A read-only view of each row of a list column."""
-    values, offsets = column.values, column.offsets.to_numpy()
-    if pa.types.is_fixed_size_list(values.type):
-        flat = values.flatten().to_numpy().reshape(-1, values.type.list_size)
-    else:
-        flat = values.to_numpy()
-    return [flat[start:end] for start, end in pairwise(offsets)]
+def _open(path: Path) -> "ArrowShard | ParquetShard":
+    if path.suffix == ".arrow":
+        return ArrowShard(path)
+    from prep.store.parquet_shard import ParquetShard  # an Arrow dataset is spared the import
+
+    return ParquetShard(path)
+
+
+def _row(values: dict[str, Any]) -> Row:
+    extra = {name: values.pop(name) for name in list(values) if name not in OWN_COLUMNS}
+    return Row(**values, extra=extra)
 
 
 class ShardReader:
-    """An open shard. Damage raises DamagedShardError; trouble with the disk stays an OSError."""
+    """A shard, read on demand. Damage raises DamagedShardError; trouble with the disk stays an OSError.
+
+    It keeps the small columns that were asked for and no open file, so threads may share it.
+    """
 
     def __init__(self, path: Path) -> None:
-        self.name = path.name
-        self._parquet = self._arrow = None
-        self._cached: tuple[int, list[Record]] = (-1, [])
-        with self._reading():
-            if path.suffix == ".parquet":
-                file = path.open("rb") if is_url(path) else pa.OSFile(str(path))
-                self._parquet = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
-                self.schema, groups = self._parquet.schema_arrow, self._parquet.metadata
-                lengths = [groups.row_group(i).num_rows for i in range(groups.num_row_groups)]
-            else:
-                self._arrow = pa.ipc.open_file(path.open("rb") if is_url(path) else pa.memory_map(str(path)))
-                self.schema = self._arrow.schema
-                lengths = [self._arrow.get_batch(i).num_rows for i in range(self._arrow.num_record_batches)]
-        self._starts = [0, *accumulate(lengths)]
+        self.name, self._reading = path.name, _Reading(path.name)
+        with self._reading:
+            self._file = _open(path)
+            self.schema: pa.Schema = self._file.schema
+            names, self.size = self.schema.names, self._file.size
+        self.scalar_names = [name for name in names if name not in ARRAY_COLUMNS]
+        self._is_compact, self._has_waveform = "pad_value" in names, "waveform" in names
+        self._starts = [0, *accumulate(self._file.group_lengths)]
+        self._kept: dict[str, pa.Array] = {}
+        self._frame_starts: np.ndarray | None = None
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -71,48 +85,53 @@ class ShardReader:
         return map(self.record, range(len(self)))
 
     def columns(self, names: list[str]) -> pa.Table:
-        with self._reading():
-            if self._parquet is not None:
-                return self._parquet.read(names, use_threads=False)
-            assert self._arrow is not None
-            return self._arrow.read_all().select(names)
+        with self._reading:
+            table = self._file.columns(names)
+            table.validate()
+        if len(table) != len(self):
+            raise DamagedShardError(self.name, f"it lists {len(self):,} rows and holds {len(table):,}")
+        return table
 
     def rows(self) -> list[Row]:
         """Every row without its arrays."""
-        table = self.columns([name for name in self.schema.names if name not in ARRAY_COLUMNS])
-        with self._reading():
-            return _rows(table)
+        return list(map(_row, self.columns(self.scalar_names).to_pylist()))
+
+    def row(self, index: int) -> Row:
+        self._keep(self.scalar_names)
+        return _row({name: self._kept[name][index].as_py() for name in self.scalar_names})
+
+    def value(self, name: str, index: int) -> Any:
+        """One cell of a column in `scalar_names`."""
+        if name not in self._kept:
+            self._keep([name])
+        return self._kept[name][index].as_py()
 
     def record(self, index: int) -> Record:
+        return Record(self.row(index), self.features(index), self.waveform(index))
+
+    def features(self, index: int) -> np.ndarray:
+        """[frames, dims] as stored, checked against the row's hash."""
+        if self._frame_starts is None:
+            self._keep(["id", "num_frames", "features_hash"])
+            self._frame_starts = np.cumsum([0, *self._kept["num_frames"].to_pylist()])
         group = bisect_right(self._starts, index) - 1
-        cached_group, records = self._cached
-        if cached_group != group:
-            records = self._read_group(group)
-            self._cached = group, records
-        record = records[index - self._starts[group]]
-        # Arrow files have no checksums of their own.
-        if features_hash(record.features, record.row.pad_value) != record.row.features_hash:
-            raise DamagedShardError(self.name, f"the features of {record.row.id!r} do not match their hash")
-        return record
+        first_row = self._starts[group]
+        origin, start, end = map(self._frame_starts.item, (first_row, index, index + 1))
+        with self._reading:
+            features = self._file.features(group, index - first_row, start - origin, end - start)
+        pad_value = self.value("pad_value", index) if self._is_compact else None
+        if features_hash(features, pad_value) != self.value("features_hash", index):
+            raise DamagedShardError(self.name, f"the features of {self.value('id', index)!r} do not match their hash")
+        return features
 
-    def _read_group(self, group: int) -> list[Record]:
-        with self._reading():
-            if self._parquet is not None:
-                (batch,) = self._parquet.read_row_group(group, use_threads=False).to_batches()
-            else:
-                assert self._arrow is not None
-                batch = self._arrow.get_batch(group)
-                batch.validate()
-            arrays = [_arrays(batch[name]) for name in ARRAY_COLUMNS if name in self.schema.names]
-            return list(map(Record, _rows(batch), *arrays))
+    def waveform(self, index: int) -> np.ndarray | None:
+        if not self._has_waveform:
+            return None
+        group = bisect_right(self._starts, index) - 1
+        with self._reading:
+            return self._file.waveform(group, index - self._starts[group])
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except FileNotFoundError:
-            raise DamagedShardError(self.name, "the file is missing") from None
-        except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
-            if isinstance(error, MemoryError) or getattr(error, "errno", None):
-                raise
-            raise DamagedShardError(self.name, " ".join(str(error).split())) from None
+    def _keep(self, names: Sequence[str]) -> None:
+        if missing := [name for name in names if name not in self._kept]:
+            columns = (pa.concat_arrays(column.chunks) for column in self.columns(missing).columns)
+            self._kept.update(zip(missing, columns, strict=True))

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from prep.store.arrow_shard import batch_metadata
 from prep.store.moments import measure
 from prep.store.rows import Layout, Record, Row
 from prep.store.schema import arrow_schema
@@ -31,13 +32,17 @@ class _HashingSink:
 def _open_parquet(sink: _HashingSink, schema: pa.Schema, layout: Layout) -> pq.ParquetWriter:
     leaf = f"{layout.features_column}.list.element.list.element"
     rounded = layout.storage.precision is not None
+    split = rounded and layout.storage.dtype == "float32"  # DuckDB cannot read split float16
     return pq.ParquetWriter(
         pa.PythonFile(sink, mode="w"),
         schema,
         # Lossless float32 barely packs, and trying triples the cost of writing it.
-        use_dictionary=[leaf] if rounded else False,
+        use_dictionary=False,
         compression="zstd" if rounded or layout.storage.dtype == "float16" else "none",
-        column_encoding={"waveform.list.element": "DELTA_BINARY_PACKED"},
+        column_encoding={
+            leaf: "BYTE_STREAM_SPLIT" if split else "PLAIN",
+            "waveform.list.element": "DELTA_BINARY_PACKED",
+        },
         write_statistics=["id", "num_frames", "split"],
         write_page_checksum=True,
         data_page_version="1.0",  # a page may end inside a row, so a long row is not buffered whole
@@ -101,7 +106,11 @@ class ShardWriter:
         rows = [record.row for record in self._pending]
         frames = _joined([record.features for record in self._pending])
         self._stats.append(measure(rows, frames, self._layout.spec.sample_rate))
-        self._writer.write_batch(self._batch(rows, frames))
+        batch = self._batch(rows, frames)
+        if self._layout.storage.format == "parquet":
+            self._writer.write_batch(batch)
+        else:
+            self._writer.write_batch(batch, batch_metadata(batch))
         self._pending, self._pending_bytes = [], 0
 
     def _batch(self, rows: list[Row], frames: np.ndarray) -> pa.RecordBatch:

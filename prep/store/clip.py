@@ -1,0 +1,68 @@
+"""One clip of a dataset, as a training loop sees it."""
+
+from typing import Any
+
+import numpy as np
+
+from prep.store.reader import OWN_COLUMNS, ShardReader
+from prep.store.rows import Row
+
+
+class Clip:
+    """`id`, `features` ([frames, dims]) and `waveform`; every other column as `clip.text` or `clip["text"]`.
+
+    All but the id and the features are read when they are first asked for. A pickled clip carries them all.
+    """
+
+    __slots__ = ("_index", "_row", "_shard", "_waveform", "features", "id")
+
+    def __init__(self, shard: ShardReader, index: int, features: np.ndarray) -> None:
+        self.id: str = shard.value("id", index)
+        self.features = features
+        self._shard: ShardReader | None = shard
+        self._index = index
+        self._row: Row | None = None
+        self._waveform: np.ndarray | None = None
+
+    @property
+    def row(self) -> Row:
+        """Every column but the arrays. The listing's own columns are in `row.extra`."""
+        if self._row is None:
+            assert self._shard is not None
+            self._row = self._shard.row(self._index)
+        return self._row
+
+    @property
+    def waveform(self) -> np.ndarray | None:
+        """int16 [frames * hop] at the spec's rate, or None if the dataset was built without --keep-audio."""
+        if self._waveform is None and self._shard is not None:
+            self._waveform = self._shard.waveform(self._index)
+        return self._waveform
+
+    def keys(self) -> list[str]:
+        return ["features", "waveform", *OWN_COLUMNS, *self.row.extra]
+
+    def __getitem__(self, column: str) -> Any:
+        if column in ("features", "waveform"):
+            return getattr(self, column)
+        if self._shard is not None and column in self._shard.scalar_names:
+            return self._shard.value(column, self._index)
+        return getattr(self.row, column) if column in OWN_COLUMNS else self.row.extra[column]
+
+    def __getattr__(self, column: str) -> Any:
+        try:
+            if not column.startswith("_"):  # what pickle, NumPy and notebooks probe for must not read a shard
+                return self[column]
+        except KeyError:
+            pass
+        raise AttributeError(f"a clip has no column {column!r}")
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.id, self.features, self.row, self.waveform
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.id, self.features, self._row, self._waveform = state
+        self._shard = None
+
+    def __repr__(self) -> str:
+        return f"Clip({self.id!r}, features={self.features.dtype}{list(self.features.shape)})"
