@@ -2,10 +2,12 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
 
-from prep.errors import UsageError
+from prep.errors import PrepError, UsageError
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(://|::[A-Za-z])")
 _USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
@@ -34,11 +36,22 @@ def locate(location: str | os.PathLike[str]) -> Path:
     from upath import UPath  # fsspec's import would cost every local command 60 ms
 
     try:
-        path = UPath(str(location))
+        path = UPath(str(location), use_listings_cache=False)  # other processes write to the same folders
         _ = path.fs
     except (ImportError, ValueError) as error:
         raise UsageError(f"cannot open {redact(str(location))}: {redact(str(error))}") from None
     return cast(Path, path)
+
+
+@contextmanager
+def as_os_error() -> Iterator[None]:
+    """Each client library has its own errors for a dead connection or missing credentials."""
+    try:
+        yield
+    except (OSError, PrepError):
+        raise
+    except Exception as error:
+        raise OSError(f"{type(error).__name__}: {redact(str(error))}") from None
 
 
 def redact(text: str) -> str:

@@ -11,6 +11,7 @@ from prep.version import __version__
 _MODULES = {
     "build": "build",
     "diff": "inspect",
+    "export": "export",
     "info": "inspect",
     "spec": "spec",
     "verify": "inspect",

@@ -24,8 +24,13 @@ log = logging.getLogger("prep")
 
 _POLL_S = 0.5
 _TASKS_A_THREAD = 2  # one runs and one waits, so no thread idles and the scheduler's memory stays flat
-_CONNECT_S = 15
+_SCHEDULER_FILE_WAIT_S = 30
 _children = Children()  # those of this process, where it is a worker
+
+
+class _Client(Client):
+    def __del__(self) -> None:
+        """`connect` closes it. Dask's own finalizer waits 30 s on a client that never connected."""
 
 
 @contextmanager
@@ -40,11 +45,10 @@ def connect(running: Running) -> Iterator[Client]:
     if running.scheduler_file:
         _await_file(running.scheduler_file)
     try:
-        client = Client(
+        client = _Client(
             running.scheduler,
             scheduler_file=running.scheduler_file,
             security=Security(require_encryption=True, **given) if given else None,
-            timeout=_CONNECT_S,
             set_as_default=False,
         )
     except (OSError, ValueError, TypeError, RuntimeError) as error:
@@ -55,13 +59,16 @@ def connect(running: Running) -> Iterator[Client]:
     try:
         yield client
     finally:
-        with suppress(OSError):  # the scheduler may be gone
+        dask_log = logging.getLogger("distributed.client")
+        dask_log.disabled = client.status != "running"  # giving up on a lost scheduler logs a traceback
+        with suppress(OSError):
             client.close(timeout=2)
+        dask_log.disabled = False
 
 
 def _await_file(path: str) -> None:
     """A launch script starts the scheduler just before the job. Dask itself would wait for ever."""
-    deadline = time.monotonic() + _CONNECT_S
+    deadline = time.monotonic() + _SCHEDULER_FILE_WAIT_S
     while not os.path.exists(path):
         if time.monotonic() > deadline:
             raise UsageError(f"there is no scheduler file {path}: start `dask scheduler --scheduler-file {path}` first")

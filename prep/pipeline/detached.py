@@ -3,6 +3,7 @@
 import os
 import pickle
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -15,7 +16,7 @@ from prep.pipeline.cluster import ClusterRunner, check_workers
 from prep.pipeline.driver import drive
 from prep.pipeline.environment import identity
 from prep.pipeline.job import Job
-from prep.pipeline.ownership import Settings, check_ownership, prepare_work
+from prep.pipeline.ownership import Settings, check_ownership
 from prep.pipeline.status import Cancelled, Status, ended_by, read_status, save_status
 from prep.pipeline.worker_check import Expectation, check_worker
 from prep.store.folder import Folder
@@ -34,7 +35,7 @@ def submit(client: Client, job: Job) -> None:
     if lock.is_held(folder) or (known is not None and not _has_failed(client, known.key)):
         raise lock.busy(folder)
     check_workers(client, Expectation(identity()))
-    prepare_work(folder)
+    folder.make(folder.staging)
     save_status(folder, Status(state="queued", spec_fingerprint=job.spec.fingerprint, detached=True))
     key = f"melprep_driver-{os.urandom(16).hex()}"
     # Pickled by hand, so that the scheduler need not import what a job is made of.
@@ -85,7 +86,7 @@ def _drive(payload: bytes, key: str) -> None:
             client.unpublish_dataset(_name(job))
 
 
-def _drive_when_free(job: Job, runner: ClusterRunner, attend: Any) -> None:
+def _drive_when_free(job: Job, runner: ClusterRunner, attend: Callable[[], None]) -> None:
     deadline = time.monotonic() + _LOCK_WAIT_S
     while True:
         attend()

@@ -1,7 +1,8 @@
 """Drive one build: read the corpus, plan, run the parts that are not finished, commit."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 import msgspec
@@ -15,7 +16,7 @@ from prep.pipeline.commit import Listing, commit, describe
 from prep.pipeline.guard import Guard
 from prep.pipeline.history import Finished, Inventory, committed_receipts
 from prep.pipeline.job import Job
-from prep.pipeline.ownership import Settings, check_ownership, claim, prepare_work
+from prep.pipeline.ownership import Settings, check_ownership, claim
 from prep.pipeline.status import Status, Tracker, ended_by, save_status
 from prep.pipeline.summary import Summary, summarize
 from prep.pipeline.task import Receipt, Recipe, Tally, Task, read_receipt
@@ -36,31 +37,37 @@ def drive(
     job: Job, runner: Runner, observe: Callable[[Status], object] = lambda _: None, detached: bool = False
 ) -> Summary:
     folder, settings = Folder(job.out), Settings(job.spec, job.storage, decoder_versions())
-    if lock.is_held(folder) and not folder.is_remote:  # spare the user the wait for a large listing
-        raise lock.busy(folder)
-    corpus = _read(job, is_update=check_ownership(folder, settings) is not None)
+    with _blaming(folder):
+        if not folder.is_remote and lock.is_held(folder):  # spare the user the wait for a large listing
+            raise lock.busy(folder)
+        is_update = check_ownership(folder, settings) is not None
+    corpus = _read(job, is_update)
     layout = Layout(job.spec, job.storage, plan.extra_columns(corpus))
     plan.refuse_derived_collisions(corpus.clips, layout, job.cutting)
     recipe = Recipe(job.out, layout, job.cutting, settings.decoder, job.running.timeout)
 
-    prepare_work(folder)
-    with lock.hold(folder) as confirm_lock:
+    with _blaming(folder), lock.hold(folder) as confirm_lock:
         build = _Build(job, recipe, corpus, folder, check_ownership(folder, settings))
-        tracker = Tracker(
-            folder, Status(state="running", spec_fingerprint=job.spec.fingerprint, detached=detached), observe
-        )
+        status = Status(state="running", spec_fingerprint=job.spec.fingerprint, detached=detached)
+        tracker = Tracker(folder, status, observe)
         try:
             claim(folder, settings, list(build.parts))
             build.run_parts(runner, tracker)
             manifest = build.commit(confirm_lock)
         except BaseException as error:
-            if not isinstance(error, lock.BusyError):
-                save_status(folder, ended_by(tracker.status, error))
-            if isinstance(error, OSError):
-                cause = redact(str(error))
-                raise PrepError(f"cannot write to {folder} ({cause}): mend that and run it again to resume") from None
+            if not isinstance(error, lock.BusyError):  # then the status is another build's
+                save_status(folder, ended_by(status, error))
             raise
     return _conclude(job, manifest, tracker.this_run.computed)
+
+
+@contextmanager
+def _blaming(folder: Folder) -> Iterator[None]:
+    """Trouble with a source is a rejection, so any other trouble with files is the output's."""
+    try:
+        yield
+    except OSError as error:
+        raise PrepError(f"cannot write to {folder} ({redact(str(error))}): mend that, and run it again") from None
 
 
 def _read(job: Job, is_update: bool) -> Corpus:

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from prep.errors import PrepError
+from prep.locations import as_os_error
 from prep.store.folder import Folder, read_if_present
 
 RENEW_S, LEASE_S = 2.0, 20.0
@@ -25,6 +26,7 @@ def busy(folder: Folder) -> BusyError:
 
 def hold(folder: Folder) -> AbstractContextManager[Callable[[], None]]:
     """Hold the folder's lock. Gives a function that raises if the lock has been lost since."""
+    folder.make(folder.staging, folder.receipts)
     return _lease(folder) if folder.is_remote else _file_lock(folder)
 
 
@@ -35,7 +37,7 @@ def is_held(folder: Folder) -> bool:
     try:
         with folder.lock.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return False
     except BlockingIOError:
         return True
@@ -92,11 +94,11 @@ def _lease(folder: Folder) -> Iterator[Callable[[], None]]:
     lease = _lease_path(folder, last + 1)
 
     def write(mode: str) -> None:
-        with lease.open(mode) as file:
+        with as_os_error(), lease.open(mode) as file:
             file.write(b"%s %f" % (token, time.time()))
 
     def confirm() -> None:
-        if max(_generations(folder), default=0) != last + 1 or not lease.read_bytes().startswith(token):
+        if max(_generations(folder), default=0) != last + 1 or token not in (read_if_present(lease) or b""):
             raise busy(folder)
 
     def renew() -> None:
@@ -118,5 +120,4 @@ def _lease(folder: Folder) -> Iterator[Callable[[], None]]:
         renewer.join()
         with suppress(OSError, BusyError):
             confirm()
-            for generation in sorted(_generations(folder)):
-                _lease_path(folder, generation).unlink(missing_ok=True)
+            folder.remove(folder.work, [_lease_path(folder, generation).name for generation in _generations(folder)])

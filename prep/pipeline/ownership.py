@@ -72,10 +72,6 @@ def check_ownership(folder: Folder, settings: Settings) -> Manifest | None:
     return manifest
 
 
-def prepare_work(folder: Folder) -> None:
-    folder.make(folder.staging, folder.receipts)
-
-
 def claim(folder: Folder, settings: Settings, receipts: list[str]) -> None:
     """Write the plan, which marks the folder as this dataset's, and then all that shows outside .work/."""
     folder.write(folder.plan, pretty_json(_Plan(settings.spec, settings.storage, settings.decoder, receipts)))

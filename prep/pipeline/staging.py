@@ -6,6 +6,7 @@ import tempfile
 from contextlib import suppress
 from typing import BinaryIO
 
+from prep.locations import as_os_error
 from prep.store.folder import Folder, shard_name
 from prep.store.manifest import Shard, pretty_json
 from prep.store.rows import Layout, Record
@@ -63,7 +64,7 @@ class StagedShards:
             shard.scratch.replace(self._folder.staging / name)
         else:
             shard.file.seek(0)
-            with shard.file, (self._folder.staging / name).open("wb") as upload:
+            with as_os_error(), shard.file, (self._folder.staging / name).open("wb") as upload:
                 shutil.copyfileobj(shard.file, upload, 1 << 23)
         del self._open[split]
         content = self.stats_files[name] = pretty_json(stats)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from prep.locations import absolute, is_url, locate, redact
+from prep.locations import absolute, as_os_error, is_url, locate, redact
 
 SHARD_NAME = re.compile(r"\w+-\d{5,}-\d{3,}-[0-9a-f]{8}\.(parquet|arrow)")
 _REMOTE_REQUESTS = 32
@@ -51,12 +51,14 @@ class Folder:
         for directory in () if self.is_remote else directories:  # object storage has no folders
             directory.mkdir(parents=True, exist_ok=True)
 
+    @as_os_error()
     def move(self, source: Path, target: Path) -> None:
         if self.is_remote:
             source.rename(target)
         else:
             source.replace(target)
 
+    @as_os_error()
     def write(self, path: Path, content: bytes) -> None:
         """Readers see the old content or all of the new."""
         if self.is_remote:  # an object appears only when its upload is complete
@@ -75,6 +77,7 @@ class Folder:
         if read_if_present(path) != content:
             self.write(path, content)
 
+    @as_os_error()
     def remove(self, directory: Path, names: Iterable[str]) -> None:
         self.map(lambda name: (directory / name).unlink(missing_ok=True), names)
 
@@ -85,23 +88,27 @@ class Folder:
         with ThreadPoolExecutor(_REMOTE_REQUESTS) as pool:
             return list(pool.map(action, items))
 
+    @as_os_error()
     def sizes(self, directory: Path) -> dict[str, int]:
         """The size in bytes of each entry of `directory`, from one listing. Empty if there is no such directory."""
         sizes = {}
         with suppress(FileNotFoundError):
             if self.is_remote:
-                listing = directory.fs.ls(directory.path, detail=True, refresh=True)  # type: ignore[attr-defined]
-                listing = [entry for entry in listing if entry["name"].rstrip("/") != directory.path.rstrip("/")]  # type: ignore[attr-defined]
-                return {entry["name"].rstrip("/").rpartition("/")[2]: entry["size"] for entry in listing}
+                remote: Any = directory
+                listing = {entry["name"].rstrip("/"): entry["size"] for entry in remote.fs.ls(remote.path, detail=True)}
+                listing.pop(remote.path.rstrip("/"), None)  # the marker that some tools leave for a folder
+                return {name.rpartition("/")[2]: size for name, size in listing.items()}
             for entry in os.scandir(directory):
                 with suppress(FileNotFoundError):  # a worker may rename it under us
                     sizes[entry.name] = entry.stat().st_size
         return sizes
 
 
+@as_os_error()
 def read_if_present(path: Path) -> bytes | None:
-    try:
-        return path.read_bytes()
+    remote: Any = path
+    try:  # one request, so that an object that is being replaced reads as the old or the new
+        return remote.fs.cat_file(remote.path) if is_url(path) else path.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
         return None
 

@@ -89,8 +89,8 @@ def test_help_loads_no_heavy_library():
 
 def test_a_job_file_works_from_any_folder_as_people_save_it(corpus, tmp_path):
     (tmp_path / "small.toml").write_text('extends = "whisper-80"\nn_mels = 40\n')
-    job = '\ufeffInputs = "corpus"\r\n\r\nOUT = "out"\r\nspec = "small.toml"\r\nshard-size = "30 kb"\r\nformat = "Arrow"\r\n'
-    (tmp_path / "job.toml").write_text(job + "[set]\r\nhop_samples = 320\r\n", newline="")
+    job = 'Inputs = "corpus"\n\nOUT = "out"\nspec = "small.toml"\nshard-size = "30 kb"\nformat = "Arrow"\n'
+    (tmp_path / "job.toml").write_text(job + "[set]\nhop_samples = 320\n", "utf-8-sig", newline="\r\n")
     summary = reported("build", "--job", tmp_path / "job.toml", "--set", "n_mels=20", cwd="/")
     assert (summary["format"], summary["dims"], summary["stored"]) == ("arrow", 20, 6)
     assert rows(tmp_path / "out")["speaker-0/clip-000"]["num_frames"] == 25

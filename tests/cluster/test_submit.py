@@ -212,3 +212,10 @@ def test_tls(gate, job, tmp_path):
         assert "TLS" in submit(cluster.address, job).stderr
         assert submit(cluster.address, job, "--detach", *tls).returncode == 0
         assert await_state(tmp_path / "out", "finished")["stored"] == 12
+
+
+def test_an_address_without_a_scheduler_gets_one_line(cluster, job):
+    kill(cluster.scheduler)
+    result = submit(cluster.address, job, env=os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "1s"})
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert cluster.address in result.stderr
