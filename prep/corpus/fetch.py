@@ -11,7 +11,7 @@ import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
@@ -42,6 +42,7 @@ def fetch(sources: Iterable[Source]) -> Iterator[bytes | BinaryIO | ClipError]:
             except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
                 item = ClipError(Reason.MISSING, "no such file")
             except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+                fetcher.close_archive()
                 item = ClipError(Reason.CORRUPT, f"its archive is damaged: {error}")
             except OSError as error:
                 fetcher.close_archive()
@@ -53,15 +54,37 @@ def fetch(sources: Iterable[Source]) -> Iterator[bytes | BinaryIO | ClipError]:
                     item.close()
 
 
+class _Archive:
+    """An open tar, Kaldi archive or Parquet file."""
+
+    def __init__(self, source: Source, file: BinaryIO) -> None:
+        self.key, self.file = self.key_of(source), file
+        self.reader: Any = file
+        if source.kind is Kind.PARQUET_ROW:
+            from prep.corpus.parquet_audio import AudioColumn
+
+            self.reader = AudioColumn(file, source.column)
+        elif is_gzipped(source.path):
+            self.reader = gzip.GzipFile(fileobj=file)
+        self.is_worth_keeping = self.reader is not file and bool(source.version)
+
+    @staticmethod
+    def key_of(source: Source) -> tuple[str, str, str, int]:
+        return source.folder, source.path, source.column, source.version
+
+
+# A row group or a gzipped tar can only be read from its start. A worker's next task mostly begins further on in the
+# same one, so it goes on from here: a Parquet file with a single row group otherwise cost 45% more than a folder.
+_left_open: list[_Archive] = []
+
+
 class _Fetcher:
     """Keeps the archive open that the last source lay in, and the threads that download ahead."""
 
     def __init__(self) -> None:
         self._folder_at = cache(folder_at)
         self._pool = ThreadPoolExecutor(REMOTE_REQUESTS)
-        self._archive_files = ExitStack()
-        self._archive_key: tuple[str, ...] = ()
-        self._archive: Any = None
+        self._archive: _Archive | None = None
 
     def read_ahead(self, sources: Iterable[Source]) -> Iterator[tuple[Source, Future[bytes | BinaryIO] | None]]:
         queue: deque[tuple[Source, Future[bytes | BinaryIO] | None, int]] = deque()
@@ -98,12 +121,16 @@ class _Fetcher:
         return _whole(archive.read(size), size)
 
     def close_archive(self) -> None:
-        self._archive_key, self._archive = (), None
-        self._archive_files.close()
+        archive, self._archive = self._archive, None
+        if archive:
+            archive.file.close()
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
-        self.close_archive()
+        if self._archive and self._archive.is_worth_keeping and not _left_open:
+            _left_open.append(self._archive)
+        else:
+            self.close_archive()
 
     def _download(self, source: Source) -> bytes | BinaryIO:
         location, path = source.folder, source.path
@@ -114,18 +141,13 @@ class _Fetcher:
         return folder.read(path) if source.size else _bytes_if_small(folder.download(path))
 
     def _open_archive(self, source: Source) -> Any:
-        folder, path = source.folder, source.path
-        if self._archive_key != (folder, path, source.column):
+        if self._archive is None and _left_open:
+            with suppress(IndexError):  # another thread was first
+                self._archive = _left_open.pop()
+        if self._archive is None or self._archive.key != _Archive.key_of(source):
             self.close_archive()
-            file: Any = self._archive_files.enter_context(self._folder_at(folder).open(path))
-            if source.kind is Kind.PARQUET_ROW:
-                from prep.corpus.parquet_audio import AudioColumn
-
-                file = AudioColumn(file, source.column)
-            elif is_gzipped(path):
-                file = self._archive_files.enter_context(gzip.GzipFile(fileobj=file))
-            self._archive_key, self._archive = (folder, path, source.column), file
-        return self._archive
+            self._archive = _Archive(source, self._folder_at(source.folder).open(source.path))
+        return self._archive.reader
 
 
 def _is_one_request(source: Source) -> bool:

@@ -6,7 +6,7 @@ from prep.corpus.storage import Folder, Tree, folder_at
 from prep.corpus.text import MAX_LINE_CHARS, decode_text
 from prep.errors import ClipError, Reason
 
-_CHAPTER_SUFFIX = ".trans.txt"  # LibriSpeech: one file a chapter, one line an utterance
+CHAPTER_SUFFIX = ".trans.txt"  # LibriSpeech: one file a chapter, one line an utterance
 _SIDECAR_SUFFIXES = (".lab", ".txt", ".normalized.txt")  # the first that exists is taken
 
 
@@ -83,20 +83,23 @@ def _read_transcripts(folder: Folder, audio: Tree, tree: Tree) -> dict[str, dict
         if stem is not None:
             texts.setdefault(stem, text)
         elif isinstance(text, ClipError):
-            chapter = name[: -len(_CHAPTER_SUFFIX)]
+            chapter = name[: -len(CHAPTER_SUFFIX)]
             texts.update({file.rpartition(".")[0]: text for file in audio[sub] if file.startswith(chapter)})
         else:
-            for line in text.split("\n"):
-                if fields := line.rstrip("\r").split(maxsplit=1):
-                    texts[fields[0]] = fields[1] if len(fields) > 1 else ""
+            texts.update(chapter_transcripts(text))
     return transcripts
+
+
+def chapter_transcripts(text: str) -> dict[str, str]:
+    lines = (line.rstrip("\r").split(maxsplit=1) for line in text.split("\n"))
+    return {fields[0]: "".join(fields[1:]) for fields in lines if fields}
 
 
 def _transcript_files(audio_names: list[str], names: list[str]) -> list[tuple[str, str | None]]:
     """The transcripts among `names`, each with the stem of its audio, or None for a chapter's file."""
     stems = {name.rpartition(".")[0] for name in audio_names}
     texts = [(name, name.lower()) for name in names if name[-4:].lower() in (".txt", ".lab") and name[:2] != "._"]
-    found: list[tuple[str, str | None]] = [(name, None) for name, lower in texts if lower.endswith(_CHAPTER_SUFFIX)]
+    found: list[tuple[str, str | None]] = [(name, None) for name, lower in texts if lower.endswith(CHAPTER_SUFFIX)]
     for suffix in _SIDECAR_SUFFIXES:
         cut = -len(suffix)
         found += [(name, name[:cut]) for name, lower in texts if lower.endswith(suffix) and name[:cut] in stems]

@@ -25,7 +25,7 @@ def read_path_list(listing: Listing) -> Corpus:
     sources = list(filter(None, listing.audio.sources(shards)))
     if gone := [source.name for source in sources if source.size == MISSING_SIZE]:
         raise UsageError(f"{listing.name} names the shard {gone[0]}, which is missing: restore it or remove its line")
-    in_shards = read_shards(sources, listing.options)
+    in_shards = read_shards(sources, listing.options, listed=True)
     for clip in in_shards.clips:
         clip.split = clip.split or listing.split
     return merge([corpus, in_shards])

@@ -9,12 +9,16 @@ from prep.corpus.names import split_of_folder, suffix_of
 from prep.corpus.storage import folder_at, split_location
 
 
-def read_shards(shards: Sequence[Source], options: ListingOptions) -> Corpus:
+def read_shards(shards: Sequence[Source], options: ListingOptions, listed: bool = False) -> Corpus:
+    """`listed` shards were named by a list, whose paths name splits only if they show several."""
+    splits = {shard: split_of_folder(shard.name.rpartition("/")[0]) for shard in shards}
+    if listed and len(set(splits.values()) - {None}) < 2:
+        splits = {}
+
     def read(shard: Source) -> Corpus:
         folder, name = split_location(shard.location)
         listing = Listing(folder_at(folder), name, options)
-        sub = shard.name[: shard.name.rfind("/") + 1]
-        listing.split = listing.split or split_of_folder(sub)
+        listing.split = listing.split or splits.get(shard)
         if (options.input_format or suffix_of(shard.name)[1:]) != "parquet":
             from prep.corpus.tar import read_tar
 

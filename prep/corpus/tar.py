@@ -1,32 +1,41 @@
 """WebDataset tars, read in place: members with one key form a sample, wherever they lie in the tar."""
 
 import gzip
-import tarfile
+import math
 import zlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from prep.corpus.columns import PLACE_ROLES, assign_roles
+from prep.corpus.folder import CHAPTER_SUFFIX, chapter_transcripts
 from prep.corpus.listing import Listing
 from prep.corpus.model import Corpus, Kind, Skipped, Source
-from prep.corpus.names import is_audio, is_gzipped, printable, stem_of
+from prep.corpus.names import AUDIO_SUFFIXES, is_audio, is_gzipped, printable, stem_of
 from prep.corpus.rows import Rows
 from prep.corpus.storage import folder_at
+from prep.corpus.tar_headers import REGULAR_TYPES, DamagedTar, scan
 from prep.corpus.text import EXPANSION_ALLOWANCE_BYTES, MAX_EXPANSION, MAX_LINE_CHARS, decode_text
 from prep.errors import Reason, UsageError
 
 _LABEL_SUFFIXES = ("txt", "text", "lab", "transcript", "json", "cls", "spk")
 _COLUMN_OF = {"text": "txt", "lab": "txt", "transcript": "txt"}
-_HEADER_READ_BYTES = 8 << 10  # a sample's labels and the next header, in one request and without the audio
+_HEADER_READ_BYTES = 4 << 10  # a sample's labels and the next header, in one request and without the audio
 
 
-class _Member(NamedTuple):
+class _Member(msgspec.Struct, gc=False):
     name: str
+    stem: str
+    suffix: str  # in lower case, without the dot
     offset: int
     size: int
     label: bytes | None  # the content, if it is a transcript or other label
+
+    @property
+    def key(self) -> str:
+        """WebDataset's key ends at the first dot of the base name."""
+        return self.name[: self.name.index(".", self.name.rfind("/") + 1)]
 
 
 class _Damaged(Exception):
@@ -35,16 +44,16 @@ class _Damaged(Exception):
 
 def read_tar(listing: Listing, tar: Source) -> Corpus:
     corpus = listing.corpus
-    audio: list[tuple[str, _Member]] = []
-    labels: dict[str, list[tuple[str, _Member]]] = {}
+    audio: list[_Member] = []
+    labels: dict[str, list[_Member]] = {}
     try:
         for member in _members(tar):
-            base = member.name[member.name.rfind("/") + 1 :]
-            if is_audio(base):
-                audio.append((base, member))
+            if "." + member.suffix in AUDIO_SUFFIXES:
+                audio.append(member)
+            elif member.label is not None and member.name.endswith(CHAPTER_SUFFIX):
+                labels.update(_labels_of_chapter(member))
             elif member.label is not None:
-                stem, _, suffix = member.name.rpartition(".")
-                labels.setdefault(stem, []).append((suffix.lower(), member))
+                labels.setdefault(member.stem, []).append(member)
             else:
                 corpus.skipped_files += 1
     except _Damaged as error:
@@ -52,13 +61,11 @@ def read_tar(listing: Listing, tar: Source) -> Corpus:
     # Times in a sample's JSON say where it was cut from: its audio is cut already.
     chosen = dict.fromkeys(PLACE_ROLES, "") | {"id": ""} | listing.options.chosen_columns
     readers: dict[tuple[str, ...], Rows] = {}
-    shard = stem_of(tar.name)
-    for base, member in audio:
-        stem = member.name.rpartition(".")[0]
-        key = member.name[: len(member.name) - len(base)] + base.partition(".")[0]
-        source, clip_id = _source_of(tar, member), f"{shard}/{member.name if listing.options.ids_keep_suffix else stem}"
+    shard, keep_suffix = stem_of(tar.name), listing.options.ids_keep_suffix
+    for member in audio:
+        source, clip_id = _source_of(tar, member), f"{shard}/{member.name if keep_suffix else member.stem}"
         try:
-            columns = _columns(labels.get(stem) or labels.get(key, []))
+            columns = _columns(labels.get(member.stem) or labels.get(member.key, [])) if labels else {}
         except ValueError as error:
             corpus.rejected.append(Skipped(clip_id, source.name, Reason.BAD_LINE, f"{tar.name}: {error}"))
             continue
@@ -82,9 +89,17 @@ def _source_of(tar: Source, member: _Member) -> Source:
     return Source(name, tar.folder, tar.path, member.size, tar.version, Kind.TAR_MEMBER, member.offset)
 
 
-def _columns(labels: list[tuple[str, _Member]]) -> dict[str, Any]:
+def _labels_of_chapter(chapter: _Member) -> Iterator[tuple[str, list[_Member]]]:
+    """LibriSpeech's own tars: each line as if it were a text file beside its audio."""
+    sub = chapter.name[: chapter.name.rfind("/") + 1]
+    for stem, text in chapter_transcripts((chapter.label or b"").decode(errors="surrogateescape")).items():
+        yield printable(sub + stem), [msgspec.structs.replace(chapter, label=text.encode(errors="surrogateescape"))]
+
+
+def _columns(labels: list[_Member]) -> dict[str, Any]:
     columns: dict[str, Any] = {}
-    for suffix, member in labels:
+    for member in labels:
+        suffix = member.suffix
         try:
             text = decode_text(member.label or b"")
             value = msgspec.json.decode(text) if suffix == "json" else text.rstrip("\r\n")
@@ -94,16 +109,13 @@ def _columns(labels: list[tuple[str, _Member]]) -> dict[str, Any]:
     return columns
 
 
-def _reject_orphans(
-    corpus: Corpus, tar: Source, labels: dict[str, list[tuple[str, _Member]]], audio: list[tuple[str, _Member]]
-) -> None:
+def _reject_orphans(corpus: Corpus, tar: Source, labels: dict[str, list[_Member]], audio: list[_Member]) -> None:
     """Where the samples have labels, labels without audio are a lost sample. Otherwise they are a README."""
-    stems = {member.name.rpartition(".")[0] for _, member in audio}
-    stems |= {member.name[: -len(base)] + base.partition(".")[0] for base, member in audio}
-    orphans = [stem for stem in labels if stem not in stems]
+    unmatched = labels.keys() - {member.stem for member in audio}
+    orphans = sorted(unmatched and unmatched - {member.key for member in audio})
     for stem in orphans:
         if len(orphans) < len(labels) and not stem.upper().endswith(("README", "LICENSE")):
-            detail = f"{tar.name} has {labels[stem][0][1].name} and no audio for it"
+            detail = f"{tar.name} has {labels[stem][0].name} and no audio for it"
             corpus.rejected.append(Skipped(f"{stem_of(tar.name)}/{stem}", tar.name, Reason.MISSING, detail))
         else:
             corpus.skipped_files += len(labels[stem])
@@ -111,29 +123,24 @@ def _reject_orphans(
 
 def _members(tar: Source) -> Iterator[_Member]:
     """The regular files, from their headers alone. Raises _Damaged where the tar stops before its end mark."""
-    location, path = tar.folder, tar.path
-    folder, gzipped = folder_at(location), is_gzipped(path)
-    end = 0
-    with folder.open(path) if gzipped else folder.open(path, _HEADER_READ_BYTES) as file:
+    folder, gzipped = folder_at(tar.folder), is_gzipped(tar.path)
+    max_offset = EXPANSION_ALLOWANCE_BYTES + MAX_EXPANSION * tar.size if gzipped and tar.size else math.inf
+    offset = 0
+    with folder.open(tar.path) if gzipped else folder.open(tar.path, _HEADER_READ_BYTES) as file:
         data: Any = gzip.GzipFile(fileobj=file) if gzipped else file
         try:
-            with tarfile.TarFile(fileobj=data, encoding="utf-8") as archive:
-                while info := archive.next():
-                    archive.members.clear()  # type: ignore[attr-defined]
-                    end = archive.offset
-                    if gzipped and tar.size and end > EXPANSION_ALLOWANCE_BYTES + MAX_EXPANSION * tar.size:
-                        raise UsageError(f"{tar.name} expands over {MAX_EXPANSION} times; if it is sound, gunzip it")
-                    name = printable(info.name).removeprefix("./")
-                    if info.isreg() and not info.issparse():
-                        is_label = name.rpartition(".")[2].lower() in _LABEL_SUFFIXES and "/._" not in "/" + name
-                        label = data.read(info.size) if is_label and info.size <= MAX_LINE_CHARS else None
-                        if label is None or len(label) == info.size:
-                            yield _Member(name, info.offset_data, info.size, label)
-                    elif not info.isdir() and is_audio(name.rpartition("/")[2]):
-                        raise UsageError(f"{tar.name} holds {name} as a link: pack it again with tar --dereference")
-                data.seek(end)
-                if data.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE):
-                    return
-        except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile):
-            pass
-    raise _Damaged(f"{tar.name} is cut or damaged by byte {end:,}, and the samples after that are lost")
+            for raw_name, kind, offset, size in scan(data):
+                if offset + size > max_offset:
+                    raise UsageError(f"{tar.name} expands over {MAX_EXPANSION} times; if it is sound, gunzip it")
+                name = raw_name.decode(errors="backslashreplace").removeprefix("./")
+                stem, _, suffix = name.rpartition(".")
+                suffix = "" if not stem or "/._" in name or name.startswith("._") else suffix.lower()
+                if kind not in REGULAR_TYPES:
+                    if "." + suffix in AUDIO_SUFFIXES:
+                        raise UsageError(f"{tar.name} holds {name} as a link or sparse file: pack it with tar -h")
+                    continue
+                label = data.read(size) if suffix in _LABEL_SUFFIXES and size <= MAX_LINE_CHARS else None
+                if label is None or len(label) == size:
+                    yield _Member(name, stem, suffix, offset, size, label)
+        except (DamagedTar, EOFError, zlib.error, gzip.BadGzipFile):
+            raise _Damaged(f"{tar.name} is cut or damaged after byte {offset:,}; any later samples are lost") from None

@@ -16,7 +16,7 @@ _BLOCK_CHARS = 1 << 18
 
 
 def decode_text(data: bytes) -> str:
-    return data.decode(_encoding(data))
+    return data.decode(_encoding(data) if data[:1] >= b"\xef" else "utf-8")  # without a mark, the faster codec
 
 
 def _encoding(start: bytes) -> str:

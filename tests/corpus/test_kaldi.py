@@ -82,6 +82,7 @@ def test_real_directories(shared_data, read):
     assert {tuple((clip.text[:6], clip.source.size) for clip in clips) for clips in forms} == {
         (("广州市房地产", 137036), ("IT WAS", 279404))
     }
+    assert {clip.split for clips in forms for clip in clips} == {None}
     mini = shared_data / "listings/without-audio/mini_librispeech"
     kaldi, lhotse = (read(folder, allow_commands=True).clips for folder in (mini, mini / "lhotse"))
     assert len(kaldi) == 38

@@ -1,12 +1,18 @@
+import contextlib
 import datetime
+import io
 import os
+import tarfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from prep.corpus import fetch
 from prep.corpus.fetch import LARGE_BYTES
+from prep.corpus.tar_headers import scan
 from prep.errors import UsageError
 
 UNSORTED = {
@@ -49,6 +55,32 @@ def test_a_cut_tar_is_never_taken_for_whole(make, read, audio_of, size, found):
     assert [(line.id, line.reason) for line in corpus.rejected] == [("s.tar", "truncated")]
 
 
+@given(
+    st.dictionaries(st.from_regex(r"([aé =]{1,70}/){0,3}[a-zé]{1,60}", fullmatch=True), st.binary(max_size=1100)),
+    st.sampled_from([tarfile.PAX_FORMAT, tarfile.GNU_FORMAT, tarfile.USTAR_FORMAT]),
+)
+def test_headers_are_read_as_tarfile_reads_them(members, form):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w", format=form, pax_headers={"comment": "x"}) as tar:
+        for name, content in members.items():
+            info = tarfile.TarInfo(name)
+            info.size, info.mtime = len(content), 1.5
+            with contextlib.suppress(ValueError):  # too long for ustar
+                tar.addfile(info, io.BytesIO(content))
+    with tarfile.open(fileobj=io.BytesIO(packed.getvalue())) if members else contextlib.nullcontext([]) as tar:
+        expected = [(info.name.encode(), b"0", info.offset_data, info.size) for info in tar]
+    assert list(scan(packed)) == expected
+
+
+def test_joined_tars_are_read_to_the_end_and_a_flipped_header_is_noticed(make, read, audio_of):
+    root = make({"a.tar": {"a.wav": "A"}, "b.tar": {"b.wav": "B"}})
+    joined = (root / "a.tar").read_bytes() + (root / "b.tar").read_bytes()
+    make({"joined.tar": joined, "flipped.tar": joined.replace(b"b.wav", b"c.wav")})
+    assert audio_of(read(root / "joined.tar")) == ["A", "B"]
+    flipped = read(root / "flipped.tar")
+    assert (audio_of(flipped), [line.reason for line in flipped.rejected]) == (["A"], ["truncated"])
+
+
 def test_keys_repeat_across_shards_in_every_way_of_naming_them(make, read, audio_of):
     root = make({f"s-0{n}.tar": {"k.wav": str(n)} for n in (8, 9)}, {"list": "s-{08..09}.tar\n"})
     for name in "", "s-{08..09}.tar", "s-_OP_08..09_CL_.tar", "*.tar", "list":
@@ -66,6 +98,22 @@ def test_a_large_member_comes_as_a_file_of_its_own(make, read):
     member = next(items)
     assert (member.read(1), member.seek(-3, os.SEEK_END), member.read()) == (b"a", LARGE_BYTES, b"end")
     assert next(items) == b"B"
+
+
+def test_librispeech_as_it_is_downloaded(make, read):
+    members = {"L/1/2/1-2-0.flac": "A", "L/1/2/1-2.trans.txt": "1-2-0 HI THERE\n", "L/README.TXT": ""}
+    corpus = read(make({"train-clean-100.tar.gz": members}))
+    assert ([(clip.text, clip.split) for clip in corpus.clips], corpus.rejected) == (
+        [("HI THERE", "train-clean-100")],
+        [],
+    )
+
+
+def test_a_rewritten_shard_is_not_read_from_the_one_left_open(make, read, audio_of):
+    for version, content in enumerate([b"old", b"new"], 1):
+        shard = write_parquet(make() / "a.parquet", [{"audio": content}])
+        os.utime(shard, (version, version))
+        assert audio_of(read(shard)) == [content.decode()]
 
 
 def test_a_tar_bomb(make, read):
