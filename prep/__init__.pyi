@@ -5,5 +5,10 @@ from prep.errors import UsageError as UsageError
 from prep.frontend import FrontEnd as FrontEnd
 from prep.pipeline.api import build as build
 from prep.spec import Spec as Spec
+from prep.store.batch import Batch as Batch
+from prep.store.batch import collate as collate
+from prep.store.clip import Clip as Clip
 from prep.store.dataset import Dataset as Dataset
+from prep.store.sampler import BatchSampler as BatchSampler
+from prep.store.stream import Stream as Stream
 from prep.version import __version__ as __version__

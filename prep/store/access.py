@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from prep.locations import is_url
@@ -13,9 +14,12 @@ def open_input(path: Path) -> pa.NativeFile:
     return pa.OSFile(bytes(path))
 
 
-def read_range(path: Path, start: int, end: int) -> bytes:
+def read_range(path: Path, start: int, end: int) -> np.ndarray:
+    """uint8 and writable. Shorter than asked for if the file ends first."""
     if is_url(path):
-        return path.fs.cat_file(path.path, start=start, end=end)  # type: ignore[attr-defined]
+        content = path.fs.cat_file(path.path, start=start, end=end)  # type: ignore[attr-defined]
+        return np.frombuffer(content, np.uint8).copy()
     with open(path, "rb", buffering=0) as file:
         file.seek(start)
-        return file.read(end - start)
+        buffer = np.empty(end - start, np.uint8)
+        return buffer[: file.readinto(buffer.data)]

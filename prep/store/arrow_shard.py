@@ -10,7 +10,6 @@ import xxhash
 from prep.locations import is_url
 from prep.store.access import open_input
 from prep.store.lists import Ragged
-from prep.store.rows import ARRAY_COLUMNS
 
 _CHECKSUMS = b"melprep.checksums"
 _DIGITS = 16
@@ -19,19 +18,19 @@ _FEATURES = 1  # the column after `id`
 
 def _checksum(column: pa.Array) -> str:
     digest = xxhash.xxh3_64()
-    for buffer in Ragged.of(column) if isinstance(column, pa.ListArray) else column.buffers():
-        if buffer is not None:
-            digest.update(buffer.data if isinstance(buffer, np.ndarray) else buffer)
+    for buffer in filter(None, column.buffers()):
+        digest.update(buffer)
     return digest.hexdigest()
 
 
 def batch_metadata(batch: pa.RecordBatch) -> dict[bytes, str]:
     """A checksum for each column of a record batch. The features have a hash in each row instead."""
-    scalars = batch.drop_columns([name for name in ARRAY_COLUMNS if name in batch.schema.names])
-    as_stored = pa.ipc.read_record_batch(scalars.serialize(), scalars.schema)  # writing may trim or drop a buffer
+    has_waveform = batch.schema.field(-1).name == "waveform"
+    small = batch.select([0, *range(_FEATURES + 1, batch.num_columns - has_waveform)])
+    as_stored = pa.ipc.read_record_batch(small.serialize(), small.schema)  # writing may trim or drop a buffer
     checksums = list(map(_checksum, as_stored.columns))
     checksums.insert(_FEATURES, "-" * _DIGITS)
-    if "waveform" in batch.schema.names:
+    if has_waveform:  # its two buffers are written as they are
         checksums.append(_checksum(batch["waveform"]))
     return {_CHECKSUMS: "".join(checksums)}
 

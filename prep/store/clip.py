@@ -8,6 +8,13 @@ from prep.store.reader import OWN_COLUMNS, ShardReader
 from prep.store.rows import Row
 
 
+def restored(features: np.ndarray, pad_value: float, padded_frames: int, dtype: Any = np.float32) -> np.ndarray:
+    """A compact row with its padding, as the front end gives it."""
+    whole = np.empty((padded_frames, features.shape[1]), dtype)
+    whole[: len(features)], whole[len(features) :] = features, pad_value
+    return whole
+
+
 class Clip:
     """`id`, `features` ([frames, dims]) and `waveform`; every other column as `clip.text` or `clip["text"]`.
 

@@ -15,7 +15,7 @@ import xxhash
 from prep.errors import UsageError
 from prep.spec import Spec
 from prep.store.batch import teach_torch_to_collate
-from prep.store.clip import Clip
+from prep.store.clip import Clip, restored
 from prep.store.cmvn import Cmvn
 from prep.store.folder import Folder, split_slug
 from prep.store.manifest import Manifest, load_manifest
@@ -148,8 +148,7 @@ class Dataset:
     def _clip(self, reader: ShardReader, index: int) -> Clip:
         features = reader.features(index)
         if self._padded_frames:
-            real, features = features, np.empty((self._padded_frames, features.shape[1]), self.dtype)
-            features[: len(real)], features[len(real) :] = real, reader.value("pad_value", index)
+            features = restored(features, reader.value("pad_value", index), self._padded_frames, self.dtype)
         if self.cmvn:
             features = self.cmvn(features)
         return Clip(reader, index, features.astype(self.dtype, copy=False))

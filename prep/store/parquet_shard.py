@@ -28,7 +28,7 @@ class ParquetShard:
         self._chunks = [(chunk.data_page_offset, chunk.total_compressed_size, chunk.compression) for chunk in chunks]
         self._pages: dict[int, Pages | None] = {}
         frame = self.schema.field(_FEATURES).type.value_type
-        self._dims, self._dtype = frame.list_size, f"f{frame.value_type.byte_width}"
+        self._dims, self._dtype = frame.list_size, np.dtype(f"f{frame.value_type.byte_width}")
 
     def columns(self, names: list[str], group: int | None = None) -> pa.Table:
         footer, _ = _footer(self)
@@ -44,11 +44,11 @@ class ParquetShard:
         if group not in self._pages:
             self._pages[group] = self._find_pages(*self._chunks[group])
         pages = self._pages[group]
-        if pages is None:
+        span = (first_frame * self._dims, frames * self._dims, self._dtype.itemsize)
+        values = pages.read(self._fetch, *span) if pages else None
+        if values is None:
             return _decoded(self, self.schema.names[_FEATURES], group).row(row).copy()
-        features = np.empty((frames, self._dims), self._dtype)
-        pages.read(self._fetch, first_frame * self._dims, features.reshape(-1))
-        return features
+        return values.view(self._dtype).reshape(frames, self._dims)
 
     def waveform(self, group: int, row: int) -> np.ndarray:
         return _decoded(self, "waveform", group).row(row).copy()  # a view would keep the whole group in memory

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 DEFAULT_SHARD_BYTES = 256_000_000
 MAX_ROW_BYTES = 1 << 30  # 9.3 h of 80 bands; Arrow's list offsets and Parquet's pages end at twice this
-ARRAY_COLUMNS = ("features", "unpadded_features", "waveform")
+ARRAY_COLUMNS = ("features", "unpadded_features", "timbre", "waveform")
 
 
 class Storage(msgspec.Struct, frozen=True, kw_only=True):

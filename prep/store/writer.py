@@ -14,8 +14,9 @@ from prep.store.moments import measure
 from prep.store.rows import Layout, Record, Row
 from prep.store.schema import arrow_schema
 from prep.store.stats import Stats, merge
+from prep.store.timbre import timbre_column
 
-# The unit of reading in Parquet. Smaller groups make random access cheaper and writing dearer.
+# What other programs read at once, and what the writer holds. Smaller groups make writing and opening a shard dearer.
 ROW_GROUP_BYTES = 4 << 20
 
 
@@ -36,17 +37,18 @@ def _open_parquet(sink: _HashingSink, schema: pa.Schema, layout: Layout) -> pq.P
     return pq.ParquetWriter(
         pa.PythonFile(sink, mode="w"),
         schema,
-        # Lossless float32 barely packs, and trying triples the cost of writing it.
         use_dictionary=False,
+        # Lossless float32 barely packs, and trying triples the cost of writing it.
         compression="zstd" if rounded or layout.storage.dtype == "float16" else "none",
+        compression_level=3 if rounded else None,  # level 7 saves 1.5% more, in three times the time
         column_encoding={
             leaf: "BYTE_STREAM_SPLIT" if split else "PLAIN",
             "waveform.list.element": "DELTA_BINARY_PACKED",
         },
         write_statistics=["id", "num_frames", "split"],
         write_page_checksum=True,
-        data_page_version="1.0",  # a page may end inside a row, so a long row is not buffered whole
-        data_page_size=256 << 10,  # stays in the L2 cache from encoding to hashing
+        data_page_version="1.0",  # it compresses the list structure too, and is what pages.py knows
+        data_page_size=256 << 10,  # stays in the L2 cache from encoding to hashing, unless one row is larger
     )
 
 
@@ -120,6 +122,8 @@ class ShardWriter:
             if name == self._layout.features_column:
                 values = pa.FixedSizeListArray.from_arrays(pa.array(frames.reshape(-1)), type=kind.value_type)
                 columns.append(_lists([row.num_frames for row in rows], values, kind))
+            elif name == "timbre":
+                columns.append(timbre_column(rows, frames, self._layout.spec, kind))
             elif name == "waveform":
                 waveforms = [record.waveform for record in self._pending if record.waveform is not None]
                 columns.append(_lists(list(map(len, waveforms)), pa.array(_joined(waveforms)), kind))
