@@ -13,8 +13,10 @@ _MODULES = {
     "diff": "inspect",
     "export": "export",
     "info": "inspect",
+    "report": "report",
     "spec": "spec",
     "verify": "inspect",
+    "wer": "wer",
 }
 
 
