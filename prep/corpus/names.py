@@ -44,7 +44,7 @@ def is_gzipped(path: str) -> bool:
 
 def without_audio_suffix(path: str) -> str:
     dot = path.rfind(".")
-    return path[:dot] if path[dot:].lower() in AUDIO_SUFFIXES else path
+    return path[:dot] if dot and path[dot:].lower() in AUDIO_SUFFIXES else path
 
 
 def stem_of(name: str) -> str:

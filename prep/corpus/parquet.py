@@ -20,7 +20,9 @@ def read_parquet(listing: Listing, shard: Source) -> Corpus:
     with listing.folder.open(listing.path, _FOOTER_READ_BYTES) as file:
         try:
             _read_rows(listing, shard, pq.ParquetFile(file, pre_buffer=False))
-        except (pa.ArrowException, UnicodeError) as error:
+        except UsageError:
+            raise
+        except (pa.ArrowException, ValueError) as error:
             why = " ".join(str(error).split())[:200]
             raise UsageError(f"{shard.name} is cut or is not Parquet ({why}): copy it again") from None
     return listing.finish()

@@ -8,8 +8,8 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from prep.corpus.window import as_os_error
 from prep.errors import ClipError, Reason
+from prep.locations import as_os_error
 
 _BATCH_BYTES = 4 << 20
 

@@ -3,6 +3,7 @@
 import errno
 import os
 import posixpath
+import re
 import stat
 import tempfile
 from collections import deque
@@ -14,8 +15,9 @@ from typing import Any, BinaryIO, TypeVar, cast
 import xxhash
 
 from prep.corpus.model import MISSING_SIZE
-from prep.corpus.window import Window, as_os_error
-from prep.locations import is_url, locate
+from prep.corpus.window import Window
+from prep.errors import UsageError
+from prep.locations import as_os_error, is_url, locate, redact
 
 Tree = dict[str, list[str]]  # "" or "sub/folder/" -> its files, sorted
 Stat = tuple[int, int]  # Source.size and Source.version
@@ -125,7 +127,8 @@ class RemoteFolder:
     @cached_property
     def _root(self) -> tuple[Any, str]:
         path: Any = locate(self.location)
-        path.fs.invalidate_cache()  # an earlier build in this process may have listed it
+        if not self._is_web and re.match(r"/?[^/]*:[^/]*@", path.path):  # the client would quote it in its errors
+            raise UsageError(f"{redact(self.location)} takes no password in its URL: set it in the environment")
         return path.fs, self.location if self._is_web else path.path.rstrip("/") + "/"
 
     def walk(self, exclude: str | None, max_depth: int | None = None) -> Tree:

@@ -2,23 +2,9 @@
 
 import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, BinaryIO
 
-from prep.errors import PrepError
-from prep.locations import redact
-
-
-@contextmanager
-def as_os_error() -> Iterator[None]:
-    """Each client library has its own errors for a dead connection or missing credentials."""
-    try:
-        yield
-    except (OSError, PrepError):
-        raise
-    except Exception as error:
-        raise OSError(f"{type(error).__name__}: {redact(str(error))}") from None
+from prep.locations import as_os_error
 
 
 class Window(io.RawIOBase):

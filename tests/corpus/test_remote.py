@@ -63,6 +63,9 @@ def test_s3_gives_what_a_disk_gives(make, read, audio_of, s3):
         assert audio_of(remote) == audio_of(local), name
     with pytest.raises(PrepError, match="no such file"):
         read(f"{url}/gone")
+    with pytest.raises(PrepError, match="takes no password") as caught:
+        read(url.replace("://", "://me:SECRET@"))
+    assert "SECRET" not in str(caught.value)
 
 
 def test_any_fsspec_url(make, read, audio_of):
