@@ -121,7 +121,7 @@ def _any_pass(work: Memory, points: int, span: int, radix: int, roots: Memory, s
 
 @inline
 def spectrum(plan: Any, floats: Memory, ints: Memory, work: Memory, spare: Memory) -> None:
-    """Turn the frames in `work` into four times their power, or twice their magnitude, at `Plan.bin_offsets`."""
+    """Turn the halved frames in `work` into their power or magnitude, which lands at `Plan.bin_offsets`."""
     points = plan.points
     if points == plan.n_fft:  # an odd size: each sample becomes a complex point
         for n in range(points - 1, -1, -1):

@@ -6,7 +6,20 @@ import numpy as np
 
 from prep.frontend.plan import MIRROR, RAW_ENERGY, ZERO
 from prep.simd.jit import inline
-from prep.simd.lanes import WIDTH, Lanes, Memory, fma, load, load_transposed, pointer, splat, store, store_rows
+from prep.simd.lanes import (
+    WIDTH,
+    Lanes,
+    Memory,
+    byte_sum,
+    fma,
+    load,
+    load_transposed,
+    pointer,
+    scramble,
+    splat,
+    store,
+    store_rows,
+)
 
 # (float32 samples, int16 samples, whether they are int16, clip position of the first, how many are in memory,
 # length of the clip with its padding). Samples that are not in memory count as zero.
@@ -85,28 +98,18 @@ def total(values: Memory, count: int, squared: bool) -> Lanes:
 
 
 @inline
-def _mix(bits: Any) -> Any:
-    """A 32-bit hash in which each input bit flips half of the output bits (MurmurHash3's constants)."""
-    bits = np.uint32((bits ^ bits >> 16) * 0x85EBCA6B)
-    bits = np.uint32((bits ^ bits >> 13) * 0xC2B2AE35)
-    return np.uint32(bits ^ bits >> 16)
-
-
-@inline
-def _dither(plan: Any, first_frame: int, work: Memory, seeds: Memory) -> None:
+def _dither(plan: Any, first_frame: int, work: Memory, spare: Memory) -> None:
     """Add fresh noise to each frame, seeded from its samples and its number, so that no other frame bears on it."""
-    length = plan.frame_samples
-    fingerprint = splat(0.0)
+    length, content = plan.frame_samples, splat(0.0)
     for n in range(length):
-        fingerprint = fma(fingerprint, splat(-0.9973), load(work, n * WIDTH))
-    store(seeds, 0, fingerprint + splat(0.0))  # -0 becomes 0
-    gain = plan.dither * np.float32(1 / 147.80054)  # the deviation of four random bytes' sum, which is near Gaussian
+        content = fma(content, splat(-0.9973), load(work, n * WIDTH))  # a checksum to which every sample matters
     for i in range(WIDTH):
-        seed = _mix(np.uint32(np.float32(seeds[i]).view(np.uint32) ^ _mix(np.uint32(first_frame + i + 1))))
-        for n in range(length):
-            bits = _mix(np.uint32(seed + n * 0x9E3779B9))
-            noise = (bits & 255) + (bits >> 8 & 255) + (bits >> 16 & 255) + (bits >> 24) - 510
-            work[n * WIDTH + i] += gain * np.float32(noise)
+        spare[i] = first_frame + i + 1
+    seeds = scramble(scramble(content + splat(0.0), splat(1.0)), load(spare, 0))  # the sum turns -0 into 0
+    gain = splat(plan.dither) / splat(147.80054)  # four random bytes add up to a bell of mean 510 and this deviation
+    for n in range(length):
+        noise = byte_sum(scramble(seeds, splat(n))) - splat(510.0)
+        store(work, n * WIDTH, fma(noise, gain, load(work, n * WIDTH)))
 
 
 @inline

@@ -49,11 +49,12 @@ class FrontEnd:
         spec, samples = self.spec, _checked(samples)
         if spec.padded_frames is None:
             raise UsageError("only a spec that pads the audio to a fixed length has a compact form: call the front end")
-        kept, _ = self._count_frames(len(samples))
+        kept, computed = self._count_frames(len(samples))
         real = self._real_frames(len(samples)) if kept else 0
         out = np.empty((real + 1 + kernel.SLACK_ROWS, self._columns), np.float32)
-        peak = self._run(samples, 0, len(samples), 0, real, self._last_stage, out)
-        peak = max(peak, self._run(_NO_FLOATS, 0, 1, 0, 1, self._last_stage, out[real:]))
+        peak = self._run(samples, 0, len(samples), 0, computed, self._last_stage, out)
+        if computed == real:
+            self._run(_NO_FLOATS, 0, 1, 0, 1, self._last_stage, out[real:])
         self._limit_range(out[: real + 1], len(samples), peak)
         return out[:real], float(out[real, 0])
 
@@ -152,7 +153,7 @@ class FrontEnd:
         scratch: np.ndarray | None = None,
     ) -> float:
         record, floats, ints, scratch_floats, _ = self._plan
-        audio = (samples, _NO_INTS) if samples.dtype == _FLOAT32 else (_NO_FLOATS, samples)
+        audio = (samples, _NO_INTS) if samples.itemsize == 4 else (_NO_FLOATS, samples)
         padded = framing.padded_samples(self.spec, length)
         if scratch is None:
             scratch = np.empty(scratch_floats, np.float32)
@@ -184,14 +185,14 @@ class FrontEnd:
 
 def _checked(samples: Any) -> np.ndarray:
     """`samples` as contiguous float32 or int16."""
-    array = np.asarray(samples)
+    array = np.asarray(samples, order="C")
     if array.ndim != 1:
         raise UsageError(f"samples must be 1-D, not of shape {array.shape}: choose a channel, or use prep.load_audio")
-    if array.dtype in (_FLOAT32, _INT16):
-        return np.ascontiguousarray(array)
-    if array.dtype.kind != "f" and array.dtype.newbyteorder() != _INT16:
+    if array.dtype is _INT16 or array.dtype is _FLOAT32:
+        return array
+    if array.dtype.kind != "f" and array.dtype.name != "int16":
         raise UsageError(f"samples must be int16 or floats in [-1, 1], not {array.dtype}: divide them by full scale")
-    return array.astype(np.float32 if array.dtype.kind == "f" else np.int16)
+    return array.astype(np.float32 if array.dtype.kind == "f" else np.int16, copy=False)
 
 
 def _grow(out: np.ndarray, frames: int) -> None:

@@ -113,7 +113,7 @@ def log_mel(
     work, columns, spare = pointer(signal, plan.work), pointer(signal, plan.mels), pointer(signal, plan.spare)
     bands, width = pointer(columns, plan.mel_column * WIDTH), plan.columns
     peaks, check = splat(-np.inf), splat(0.0)
-    peak = np.float32(-np.inf)
+    peak = lane(peaks, 0)
 
     for block in range((frames + WIDTH - 1) // WIDTH):
         row = block * WIDTH

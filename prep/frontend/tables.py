@@ -53,7 +53,7 @@ def mel_filters(spec: Spec) -> np.ndarray:
         case "mel":
             edges, at = np.split(_to_mel(np.concatenate([edges_hz, bins_hz]), spec), [len(edges_hz)])
         case "bin":
-            edges, at = np.floor((spec.n_fft + 1) * edges_hz / spec.sample_rate), bins
+            edges, at = np.floor((spec.n_fft + 1) * edges_hz / spec.sample_rate), bins.astype(np.float64)
     # A bin between two edges lies on the rising side of one filter and the falling side of the one before.
     inside = (at >= edges[0]) & (at < edges[-1])
     bins, at = bins[inside], at[inside]

@@ -39,21 +39,19 @@ def cached(name: str, key: str, compile_: Callable[[], bytes]) -> bytes:
 
 def _folders() -> Iterator[Path]:
     """The folders that exist or can be made, best first."""
-
-    def made(folder: Path) -> Iterator[Path]:
-        with contextlib.suppress(OSError):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if folder.is_absolute() and os.path.isdir(folder):
-            yield folder
-
-    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-        yield from made(Path(chosen).absolute() / "melprep")
-    if os.path.isabs(user_cache := os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")):
-        yield from made(Path(user_cache) / "melprep")
+    chosen = os.environ.get("NUMBA_CACHE_DIR")
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    for parent in chosen and os.path.abspath(chosen), user_cache:
+        if parent and os.path.isabs(parent):  # with no home, ~ stays as it is
+            with contextlib.suppress(OSError):
+                Path(parent, "melprep").mkdir(parents=True, exist_ok=True)
+                yield Path(parent, "melprep")
     if hasattr(os, "getuid"):
         import tempfile
 
-        for folder in made(Path(tempfile.gettempdir()) / f"melprep-kernels-{os.getuid()}"):
+        with contextlib.suppress(OSError):
+            folder = Path(tempfile.gettempdir(), f"melprep-kernels-{os.getuid()}")
+            folder.mkdir(mode=0o700, exist_ok=True)
             status = folder.lstat()
             if status.st_uid == os.getuid() and not status.st_mode & 0o022:  # others must not plant code in it
                 yield folder
@@ -80,9 +78,11 @@ def _compile_into(path: Path, compile_: Callable[[], bytes]) -> bytes:
         code = compile_()
         partial = path.with_suffix(f".{os.urandom(8).hex()}")
         with contextlib.suppress(OSError):  # a full disk costs the next process a compile, no more
-            stack.callback(partial.unlink, missing_ok=True)
-            partial.write_bytes(hashlib.sha256(code).digest() + code)
-            partial.replace(path)
+            try:
+                partial.write_bytes(hashlib.sha256(code).digest() + code)
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
         return code
 
 

@@ -57,6 +57,14 @@ def split_exponent(value: Lanes) -> tuple[Lanes, Lanes]:
     """(m, e) with value = m * 2**e and m in [sqrt(1/2), sqrt(2)), for positive normal values."""
 
 
+def scramble(a: Lanes, b: Lanes) -> Lanes:
+    """A hash of the bits of a and b. The result is 32 random bits, not a number."""
+
+
+def byte_sum(bits: Lanes) -> Lanes:
+    """The sum of each lane's four bytes, as a number."""
+
+
 def load_transposed(memory: Memory, offset: int, step: int, factor: Lanes) -> tuple[Lanes, ...]:
     """The 16 columns of a 16 x 16 tile whose rows start `step` apart, each row multiplied by `factor` first."""
 

@@ -1,5 +1,6 @@
 """Teaches Numba the type and the operations that lanes.py declares, as LLVM vector instructions."""
 
+import functools
 import operator
 from collections.abc import Callable
 from inspect import signature as python_signature
@@ -147,20 +148,46 @@ def _split_exponent(builder: Any, value: Any) -> list:
     return [mantissa, builder.sitofp(exponent, _FLOATS)]
 
 
+@_lowers(lanes.scramble, LANES, LANES, LANES)
+def _scramble(builder: Any, a: Any, b: Any) -> Any:
+    bits = builder.xor(builder.bitcast(a, _INTS), builder.bitcast(b, _INTS))
+    for shift, factor in (16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1):  # MurmurHash3's constants
+        bits = builder.mul(builder.xor(bits, builder.lshr(bits, _each(shift))), _each(factor))
+    return builder.bitcast(bits, _FLOATS)
+
+
+@_lowers(lanes.byte_sum, LANES, LANES)
+def _byte_sum(builder: Any, value: Any) -> Any:
+    bits = builder.bitcast(value, _INTS)
+    parts = [builder.and_(builder.lshr(bits, _each(shift)), _each(255)) for shift in (0, 8, 16, 24)]
+    return builder.sitofp(functools.reduce(builder.add, parts), _FLOATS)
+
+
+def _picks(pattern: list[int]) -> Any:
+    """A shuffle that repeats `pattern` across the lanes. Indices from 16 on pick from the second vector."""
+    return ir.Constant(_INTS, [start + pick for start in range(0, WIDTH, len(pattern)) for pick in pattern])
+
+
+# Two rounds within each 128 bits, then two that move whole 128 and 256 bits: on AVX2 each shuffle is one
+# instruction or none. The first two leave the middle columns of every four swapped.
+_TRANSPOSE_ROUNDS = [
+    (1, _picks([0, 16, 1, 17]), _picks([2, 18, 3, 19])),
+    (2, _picks([0, 1, 16, 17]), _picks([2, 3, 18, 19])),
+    (4, _picks([*range(4), *range(16, 20)]), _picks([*range(4, 8), *range(20, 24)])),
+    (8, _picks([*range(8), *range(16, 24)]), _picks([*range(8, 16), *range(24, 32)])),
+]
+
+
 @_lowers(lanes.load_transposed, _TILE, {types.float32}, types.int64, types.int64, LANES)
 def _load_transposed(builder: Any, memory: Any, offset: Any, step: Any, factor: Any) -> list:
     rows = [_load(builder, memory, builder.add(offset, builder.mul(step, _I64(i)))) for i in range(WIDTH)]
     rows = [builder.fmul(row, factor) for row in rows]
-    half = WIDTH // 2
-    for _ in range(4):
-        rows = [
-            builder.shuffle_vector(
-                rows[i], rows[i + half], ir.Constant(_INTS, [base + j // 2 + j % 2 * WIDTH for j in range(WIDTH)])
-            )
-            for i in range(half)
-            for base in (0, half)
-        ]
-    return rows
+    for distance, low, high in _TRANSPOSE_ROUNDS:
+        for i in range(WIDTH):
+            if not i & distance:
+                pair = rows[i], rows[i + distance]
+                rows[i], rows[i + distance] = (builder.shuffle_vector(*pair, picks) for picks in (low, high))
+    return [rows[i & 12 | (0, 2, 1, 3)[i & 3]] for i in range(WIDTH)]
 
 
 @_lowers(lanes.store_rows, types.none, {types.float32}, types.int64, types.int64, _TILE)
