@@ -1,9 +1,11 @@
 """Global mean and variance statistics, read into the shift and scale that a spec freezes."""
 
+import io
 import math
 import re
 import struct
-from typing import Any
+import zipfile
+import zlib
 
 import msgspec
 
@@ -38,7 +40,7 @@ class _Manifest(msgspec.Struct):
 
 
 def read_cmvn(location: str, spec: Spec) -> ShiftAndScale:
-    """For (features + shift) * scale: from a Kaldi matrix, WeNet's JSON, FunASR's am.mvn or a melprep dataset."""
+    """For (features + shift) * scale: from a file of Kaldi, WeNet, FunASR or ESPnet, or from a melprep dataset."""
     path = locate(absolute(location))
     try:
         if path.is_dir() or path.name == "manifest.json":
@@ -50,12 +52,14 @@ def read_cmvn(location: str, spec: Spec) -> ShiftAndScale:
     except OSError as error:
         problem = f"{error.strerror or error}: give a statistics file or a finished dataset"
     except (ValueError, struct.error, msgspec.DecodeError):
-        problem = "give Kaldi's 2-row matrix, WeNet's JSON, FunASR's am.mvn or a finished melprep dataset"
+        problem = "give Kaldi's 2-row matrix, WeNet's JSON, FunASR's am.mvn, ESPnet's npz or a finished dataset"
     raise UsageError(redact(f"cannot take cmvn from {location}: {problem}"))
 
 
-def shift_and_scale(mean: list[float], variance: list[float]) -> ShiftAndScale:
+def _from_moments(mean: list[float], variance: list[float]) -> ShiftAndScale:
     """A constant column, as under an all-zero mel filter, is only shifted: its variance is rounding error."""
+    if not all(map(math.isfinite, [*mean, *variance])):
+        raise UsageError("its values are not all finite: compute the statistics again")
     pairs = zip(mean, variance, strict=True)
     return [-m for m in mean], [1 / math.sqrt(v) if v > max(1e-20, 1e-6 * m * m) else 1.0 for m, v in pairs]
 
@@ -64,6 +68,8 @@ def _from_file(content: bytes) -> ShiftAndScale:
     if header := _KALDI_BINARY.match(content):
         code = header[1].decode().lower()
         return _from_kaldi([value for (value,) in struct.iter_unpack(f"<{code}", content[header.end() :])])
+    if content.startswith(b"PK"):
+        return _from_espnet(content)
     text = content.decode("utf-8-sig")
     if text.lstrip().startswith("{"):
         stats = msgspec.json.decode(text, type=_WeNet)
@@ -75,6 +81,17 @@ def _from_file(content: bytes) -> ShiftAndScale:
     if len(matrices) > 1:
         raise UsageError("it holds a matrix for each speaker or clip: add them up with Kaldi's matrix-sum")
     return _from_kaldi(matrices[0])
+
+
+def _from_espnet(content: bytes) -> ShiftAndScale:
+    import numpy as np
+
+    try:
+        with np.load(io.BytesIO(content)) as arrays:
+            sums, squares, frames = (arrays[name].astype(float).ravel() for name in ("sum", "sum_square", "count"))
+    except (KeyError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError("not ESPnet's statistics") from error
+    return _from_sums(sums.tolist(), squares.tolist(), frames.item())
 
 
 def _bracketed(text: str) -> list[list[float]]:
@@ -95,12 +112,11 @@ def _from_sums(sums: list[float], squares: list[float], frames: float) -> ShiftA
     if not (frames > 0 and sums):
         raise UsageError("it counts no frames: compute the statistics again")
     mean = [total / frames for total in sums]
-    return shift_and_scale(mean, [total / frames - m * m for total, m in zip(squares, mean, strict=True)])
+    return _from_moments(mean, [total / frames - m * m for total, m in zip(squares, mean, strict=True)])
 
 
 def _from_dataset(manifest: _Manifest, spec: Spec) -> ShiftAndScale:
-    differences: dict[str, Any] = manifest.spec.diff(spec)
-    if names := [name for name in differences if name not in _MAY_DIFFER]:
+    if names := [name for name in manifest.spec.diff(spec) if name not in _MAY_DIFFER]:
         raise UsageError(f"its features were made with another {', '.join(names)}: use a dataset of this front end")
     splits = [manifest.splits[name] for name in manifest.training_splits if name in manifest.splits]
     frames = sum(split.frames for split in splits)
@@ -112,4 +128,4 @@ def _from_dataset(manifest: _Manifest, spec: Spec) -> ShiftAndScale:
         centre = math.fsum(count * m for count, m, _ in parts) / frames
         mean.append(centre)
         variance.append(math.fsum(m2 + count * (m - centre) * (m - centre) for count, m, m2 in parts) / frames)
-    return shift_and_scale(mean, variance)
+    return _from_moments(mean, variance)

@@ -94,7 +94,7 @@ def _load_file(location: str, depth: int) -> Spec:
 
 def _read_table(path: Path) -> dict[str, Any]:
     try:
-        text = read_limited(path).decode("utf-8-sig")
+        text = read_limited(path).decode("utf-8-sig").replace("\xa0", " ")  # as pasted from a web page
         table = msgspec.json.decode(text, type=dict) if text.lstrip().startswith("{") else tomllib.loads(text)
     except UnicodeDecodeError:
         raise UsageError("this is not UTF-8 text: save the spec as UTF-8") from None

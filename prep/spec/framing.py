@@ -33,6 +33,8 @@ def edge_rule(spec: Settings) -> tuple[int, int]:
             return inset - n_fft // 2, -(n_fft % 2)
         case "half-hop":
             return hop // 2 - length // 2, hop // 2
+        case "half-overlap":
+            return -((length - hop) // 2), hop // 2
         case "same":
             return inset - (n_fft - hop) // 2, -((n_fft - hop) % 2)
         case "semi":

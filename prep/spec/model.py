@@ -18,6 +18,8 @@ class Spec(Settings, frozen=True, kw_only=True):
     """Get one from `Spec.load`, and change it with `replace`."""
 
     def __post_init__(self) -> None:
+        for name in values.TYPES:  # msgspec's constructors check nothing, and the kernel trusts these numbers
+            msgspec.structs.force_setattr(self, name, values.checked(name, getattr(self, name)))
         for problem in rules.contradictions(self):
             raise UsageError(problem)
         for name in rules.idle_settings(self):
@@ -35,12 +37,12 @@ class Spec(Settings, frozen=True, kw_only=True):
         """A spec from settings as people or `to_dict` write them. `cmvn` names statistics to freeze into it."""
         given = {values.setting_name(key): value for key, value in settings.items()}
         statistics = given.pop("cmvn", None)
-        checked = {name: values.checked(name, value) for name, value in given.items()}
-        if missing := [name for name in values.REQUIRED if name not in checked]:
+        if missing := [name for name in values.REQUIRED if name not in given]:
             raise UsageError(f'the spec lacks {", ".join(missing)}: set them, or start it with extends = "PRESET"')
         if statistics is None:
-            return cls(**checked)
-        spec = cls(**checked | {"cmvn_shift": (), "cmvn_scale": ()})
+            return cls(**given)
+        given["cmvn_shift"] = given["cmvn_scale"] = ()
+        spec = cls(**given)
         if str(statistics).lower() == "none":
             return spec
         from prep.spec.cmvn import read_cmvn
@@ -76,7 +78,6 @@ class Spec(Settings, frozen=True, kw_only=True):
         fields = msgspec.structs.fields(self)
         later = fields[self.__struct_fields__.index(LAST_ORIGINAL_SETTING) + 1 :]
         settings = msgspec.structs.asdict(self)
-        settings |= {name: values.checked(name, settings[name]) for name in values.TYPES}  # Spec(fmin=0) is 0.0
         for field in later:
             if settings[field.name] == field.default:
                 del settings[field.name]

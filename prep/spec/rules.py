@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from prep.spec.model import Spec
 
 # Snipped frames need no fill. It rests at Kaldi's, so that changing only the edge of a Kaldi spec gives Kaldi's result.
-IDLE_VALUES = DEFAULTS | {"fill": "mirror"}
+IDLE_VALUES = DEFAULTS | {"fill": "mirror", "edge": "half-hop"}
 
 
 def contradictions(spec: "Spec") -> Iterator[str]:
@@ -35,8 +35,8 @@ def contradictions(spec: "Spec") -> Iterator[str]:
         yield "dynamic_range is measured in log units: choose a log, or set dynamic_range = none"
     if {len(spec.cmvn_shift), len(spec.cmvn_scale)} not in ({0}, {spec.dims}):
         yield (
-            f"cmvn_shift and cmvn_scale hold {len(spec.cmvn_shift)} and {len(spec.cmvn_scale)} values, but the features "
-            f"have {spec.dims} dimensions: set cmvn to statistics of these features, or to none"
+            f"cmvn_shift and cmvn_scale hold {len(spec.cmvn_shift)} and {len(spec.cmvn_scale)} values, but the "
+            f"features have {spec.dims} dimensions: set cmvn to statistics of these features, or to none"
         )
 
 
@@ -44,6 +44,7 @@ def idle_settings(spec: "Spec") -> Iterator[str]:
     """The settings that cannot change the features of `spec`. They are reset, so that it has one fingerprint."""
     idle_when = {
         "pad_samples": spec.pad == "none",
+        "edge": spec.edge == "half-overlap" and spec.frame_samples % 2 >= spec.hop_samples % 2,  # the same frames
         "fill": spec.edge in ("snip", "snip+1"),
         "preemphasis_over": not spec.preemphasis,
         "window_periodic": spec.window == "rectangular",

@@ -30,7 +30,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     # Frames
     frame_samples: Annotated[int, Meta(ge=2, le=16384)]
     hop_samples: _Length
-    edge: Literal["snip", "snip+1", "ceil", "centre", "centre-1", "half-hop", "same", "semi"]
+    edge: Literal["snip", "snip+1", "ceil", "centre", "centre-1", "half-hop", "half-overlap", "same", "semi"]
     fill: Literal["zero", "reflect", "mirror"] = "zero"
     dither: _Amount = 0.0
     remove_dc: bool = False

@@ -1,10 +1,9 @@
 """Single settings as people write them: their names, their values, and what to say when one is wrong."""
 
 import json
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import msgspec
-from msgspec import inspect
 
 from prep.errors import UsageError
 from prep.spec.settings import Settings
@@ -59,8 +58,7 @@ def checked(name: str, value: Any) -> Any:
                 plain = plain.replace(".", "0.", 1)
         result = msgspec.convert(plain, kind, strict=False)
     except msgspec.DecodeError:
-        shown = toml_value(plain if isinstance(plain, list) else value)
-        raise UsageError(f"{name} = {shown[:60]} is not valid: give {_describe(inspect.type_info(kind))}") from None
+        raise UsageError(f"{name} = {brief_value(value)} is not valid: give {_describe(kind)}") from None
     if isinstance(result, tuple):
         return tuple(each + 0.0 for each in result)
     return result + 0.0 if isinstance(result, float) else result  # -0.0 becomes 0.0
@@ -68,16 +66,23 @@ def checked(name: str, value: Any) -> Any:
 
 def choices(name: str) -> tuple[Any, ...]:
     """The values of a setting that is a choice from a list; empty for any other."""
-    kind = TYPES[name]
-    return kind.__args__ if getattr(kind, "__name__", "") == "Literal" else ()
+    return get_args(TYPES[name]) if get_origin(TYPES[name]) is Literal else ()
 
 
 def toml_value(value: Any) -> str:
     return '"none"' if value is None else json.dumps(value, default=str)
 
 
-def _describe(kind: inspect.Type) -> str:
-    match kind:
+def brief_value(value: Any) -> str:
+    """A value for a message: CMVN's hundreds of numbers are cut short."""
+    text = toml_value(value)
+    return text if len(text) <= 50 else f"{text[:47]}..."
+
+
+def _describe(annotation: Any) -> str:
+    from msgspec import inspect
+
+    match kind := annotation if isinstance(annotation, inspect.Type) else inspect.type_info(annotation):
         case inspect.UnionType():
             return " or ".join(map(_describe, kind.types))
         case inspect.LiteralType():
