@@ -3,6 +3,7 @@
 import click
 
 from prep.cli.output import json_option, print_json, print_table
+from prep.cli.spec_import import import_
 
 set_option = click.option(
     "--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Change a setting, such as n_mels=40. Repeatable."
@@ -12,6 +13,9 @@ set_option = click.option(
 @click.group()
 def spec() -> None:
     """List, show and compare front ends."""
+
+
+spec.add_command(import_)
 
 
 @spec.command("list")
