@@ -40,6 +40,8 @@ def locate(location: str | os.PathLike[str]) -> Path:
         _ = path.fs
     except (ImportError, ValueError) as error:
         raise UsageError(f"cannot open {redact(str(location))}: {redact(str(error))}") from None
+    if re.match(r"/?[^/]*:[^/]*@", path.path):  # taken for a bucket's name, it would be quoted in the client's errors
+        raise UsageError(f"{redact(str(location))} takes no password in its URL: set it in the environment")
     return cast(Path, path)
 
 

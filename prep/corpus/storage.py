@@ -3,7 +3,6 @@
 import errno
 import os
 import posixpath
-import re
 import stat
 import tempfile
 from collections import deque
@@ -16,8 +15,7 @@ import xxhash
 
 from prep.corpus.model import MISSING_SIZE
 from prep.corpus.window import Window
-from prep.errors import UsageError
-from prep.locations import as_os_error, is_url, locate, redact
+from prep.locations import as_os_error, is_url, locate
 
 Tree = dict[str, list[str]]  # "" or "sub/folder/" -> its files, sorted
 Stat = tuple[int, int]  # Source.size and Source.version
@@ -127,8 +125,6 @@ class RemoteFolder:
     @cached_property
     def _root(self) -> tuple[Any, str]:
         path: Any = locate(self.location)
-        if not self._is_web and re.match(r"/?[^/]*:[^/]*@", path.path):  # the client would quote it in its errors
-            raise UsageError(f"{redact(self.location)} takes no password in its URL: set it in the environment")
         return path.fs, self.location if self._is_web else path.path.rstrip("/") + "/"
 
     def walk(self, exclude: str | None, max_depth: int | None = None) -> Tree:

@@ -10,13 +10,18 @@ import traceback
 from multiprocessing.connection import Connection
 
 from prep.errors import PrepError
+from prep.pipeline.part import run_part
 from prep.pipeline.pulse import Pulse
+from prep.simd.jit import is_loading
 
 _IDLE_S = 300  # on a cluster nobody tells it that the job is over
 
 
-def _die_with_parent(lifeline: int) -> None:
-    os.read(lifeline, 1)  # returns when the parent has ended, however it did
+def _attend(lifeline: Connection, pulse: Pulse) -> None:
+    """End with the parent, however it ends. Until then, keep a first run's compiling from looking like a hang."""
+    while not lifeline.poll(0.1):
+        if is_loading():
+            pulse.excuse()
     os.killpg(0, signal.SIGKILL)  # with the commands that a listing started
 
 
@@ -29,13 +34,9 @@ def _portable(error: Exception) -> Exception:
         return RuntimeError(traceback.format_exc())
 
 
-def main(connection: Connection, lifeline: int, pulse: Pulse) -> None:
-    threading.Thread(target=_die_with_parent, args=[lifeline], daemon=True).start()
-    gc.disable()  # collecting while modules load finds nothing
-    from prep.pipeline.part import run_part
-
-    gc.freeze()
-    gc.enable()
+def main(connection: Connection, lifeline: Connection, pulse: Pulse) -> None:
+    threading.Thread(target=_attend, args=[lifeline, pulse], daemon=True).start()
+    gc.freeze()  # the modules stay, so no collection need look at them
     while connection.poll(_IDLE_S):
         try:
             task = connection.recv()
@@ -50,4 +51,4 @@ def main(connection: Connection, lifeline: int, pulse: Pulse) -> None:
 
 if __name__ == "__main__":
     channel, lifeline, shared = map(int, sys.argv[1:])
-    main(Connection(channel), lifeline, Pulse(shared))
+    main(Connection(channel), Connection(lifeline), Pulse(shared))

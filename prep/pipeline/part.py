@@ -96,15 +96,15 @@ class _Part:
 
     def _store(self, clip: Clip, results: Iterable[Record | Rejection]) -> None:
         receipt = self._receipt
-        self._pulse.rest()  # trouble with the output is no verdict on the clip
         for result in results:
             if isinstance(result, Rejection):
                 receipt.rejections.setdefault(request_hash(clip, self._task.recipe.cutting), []).append(result)
             else:
+                self._pulse.rest()  # trouble with the output is no verdict on the clip
                 self._staged.add(result)
+                self._pulse.beat()
                 receipt.digests.append((result.row.id, clip_digest(result.row)))
                 receipt.origins.add(clip.id)
                 self._samples += result.row.num_samples
         if clip.text:
             receipt.transcribed.add(clip.id)
-        self._pulse.beat()

@@ -1,10 +1,12 @@
 """Divide a corpus into parts: one task each, and as a rule one shard. Workers have no say in it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import groupby
 from operator import attrgetter
 
 import msgspec
+import numpy as np
 
 from prep.corpus import Clip, Corpus
 from prep.errors import Reason, UsageError
@@ -16,6 +18,8 @@ from prep.store.rows import DEFAULT_SHARD_BYTES, Layout, Rejection, stored_names
 
 # A small corpus is still cut into this many parts, to keep many workers busy, but into none under the minimum.
 _PARTS_OF_A_SMALL_CORPUS, _MIN_PART_BYTES = 64, 4_000_000
+_SAMPLED_CLIPS = 10_000  # enough to tell the size of a corpus
+_SOURCE_NAME = attrgetter("source.name")
 _CLIP_FIELDS = attrgetter("id", "source.name", "start_s", "end_s", "channel", "split", "text", "speaker", "extra")
 
 
@@ -58,25 +62,35 @@ def refuse_derived_collisions(clips: list[Clip], layout: Layout, cutting: Cuttin
             )
 
 
-def plan_parts(clips: list[Clip], layout: Layout, cutting: Cutting, earlier: Mapping[str, int]) -> list[Part]:
-    """Sources stay in the part that `earlier` gives for their name. The others fill new parts, split by split."""
-    by_source: dict[str, list[Clip]] = defaultdict(list)
-    for clip in clips:
-        if clip.source.size >= 0:
-            by_source[clip.source.name].append(clip)
-    size = estimate.SizeModel(layout)
-    sizes = [
-        sum([size.bytes(estimate.duration_s(clip) / speed) for clip in group for speed in cutting.speed])
-        for group in by_source.values()
-    ]
-    target = layout.storage.shard_size or min(
-        max(sum(sizes) / _PARTS_OF_A_SMALL_CORPUS, _MIN_PART_BYTES), DEFAULT_SHARD_BYTES
-    )
+def _by_source(clips: list[Clip]) -> Iterable[list[Clip]]:
+    """The clips of each source that exists, in the order in which the sources first appear."""
+    present = [clip for clip in clips if clip.source.size >= 0]
+    # Hashes take a fifth of the memory of a table of names, and mostly show that no table is needed.
+    hashes = np.sort(np.fromiter((hash(name) for name, _ in groupby(present, _SOURCE_NAME)), np.int64))
+    if (hashes[1:] == hashes[:-1]).any():
+        rank: dict[str, int] = {}
+        present.sort(key=lambda clip: rank.setdefault(clip.source.name, len(rank)))
+    return (list(group) for _, group in groupby(present, _SOURCE_NAME))
 
+
+def plan_parts(clips: list[Clip], layout: Layout, cutting: Cutting, earlier: Mapping[str, int]) -> list[Part]:
+    """Sources stay in the part that `earlier` gives for their name. The others fill new parts, split by split.
+
+    A source whose segments lie in several splits is still decoded once: its part then writes a shard for each.
+    """
+    size = estimate.SizeModel(layout)
+
+    def estimated_bytes(some: Iterable[Clip]) -> int:
+        return sum(size.bytes(estimate.duration_s(clip) / speed) for clip in some for speed in cutting.speed)
+
+    sample = clips[:: len(clips) // _SAMPLED_CLIPS + 1]
+    share = estimated_bytes(sample) * len(clips) // (max(len(sample), 1) * _PARTS_OF_A_SMALL_CORPUS)
+    target = layout.storage.shard_size or min(max(share, _MIN_PART_BYTES), DEFAULT_SHARD_BYTES)
     kept: dict[int, Part] = {}
     new: dict[str | None, list[Part]] = defaultdict(list)
-    for (name, group), group_bytes in zip(by_source.items(), sizes, strict=True):
-        if (number := earlier.get(name)) is not None:
+    for group in _by_source(clips):
+        group_bytes = estimated_bytes(group)
+        if (number := earlier.get(group[0].source.name)) is not None:
             part = kept.get(number) or kept.setdefault(number, Part(number))
         else:
             parts = new[group[0].split]

@@ -22,6 +22,10 @@ class Pulse:
         self._words[_BEATS] += 1
         self._words[_WATCHED] = 1
 
+    def excuse(self) -> None:
+        """Count as moving, without being any further."""
+        self._words[_BEATS] += 1
+
     def rest(self) -> None:
         """Until the next beat, a crash or a pause is not the clip's doing."""
         self._words[_WATCHED] = 0

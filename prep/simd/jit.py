@@ -24,6 +24,11 @@ _helpers: list[Callable] = []
 _loading = threading.Lock()
 
 
+def is_loading() -> bool:
+    """Whether a thread is compiling a kernel, or waiting for another process to."""
+    return _loading.locked()
+
+
 def inline(function: Function) -> Function:
     """Mark a helper that is compiled into the kernels that call it."""
     _helpers.append(function)

@@ -122,3 +122,10 @@ def test_a_detached_job_on_a_bucket(store, tmp_path):
             assert info["dataset_id"] == build(corpus, tmp_path / "local").dataset_id, info
             wait_for(lambda: not lock.is_held(Folder(out)))
             store.upload(write_corpus(corpus, 1, first=50), "corpus")
+
+
+def test_a_password_in_the_outputs_url_is_not_echoed(store, tmp_path):
+    result = command(
+        "build", write_corpus(tmp_path, 1), "-o", f"s3://me:hunter2@{store.name}/x", "--spec", "whisper-80"
+    )
+    assert result.returncode == 2 and "hunter2" not in result.stderr

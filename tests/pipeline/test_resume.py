@@ -141,3 +141,10 @@ def test_a_process_killed_from_outside_is_no_verdict_on_its_clip(tmp_path):
     summary = build(poisoned(tmp_path, kill_twice), tmp_path / "out", allow_commands=True)
     assert (summary.stored, summary.rejected) == (4, 0)
     assert (tmp_path / "twice").exists()
+
+
+def test_compiling_the_kernels_is_not_taken_for_a_hang(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cold"))
+    summary = build(write_corpus(tmp_path / "corpus", 4), tmp_path / "out", timeout=1, workers=2, shard_size="30kB")
+    assert (summary.stored, summary.rejected) == (4, 0)
+    assert list((tmp_path / "cold").rglob("*"))
