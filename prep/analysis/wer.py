@@ -11,7 +11,6 @@ from tqdm import tqdm
 from prep.analysis.wer_clips import Reference, common_ids, model_input, references
 from prep.analysis.wer_counts import count_errors, interval, resampled_rates
 from prep.errors import UsageError
-from prep.spec import Spec
 from prep.store.dataset import Dataset
 from prep.whisper import ModelInfo, Transcriber, describe
 from prep.whisper.transcriber import Transcript
@@ -76,97 +75,105 @@ def word_error_rate(
     paths: Sequence[str],
     model: str,
     *,
-    split: Sequence[str] | None = None,
+    split: str | Sequence[str] | None = None,
     language: str | None = None,
     limit: int | None = None,
 ) -> Result:
     """Score each dataset on the clips that all of them have, and compare the later ones with the first."""
     datasets = [Dataset(path, split) for path in paths]
     info = describe(model)
-    for data in datasets:
+    trials = [_Trial(data, info) for data in datasets]
+    ids = common_ids([trial.references for trial in trials], limit)
+
+    transcriber = Transcriber(info, language)
+    transcriber.normalizer(transcriber.language or "en")  # fails now if it must, not after hours of decoding
+    with tqdm(total=len(ids) * len(trials), unit="clip", disable=None, leave=False) as progress:
+        heard = [trial.transcribe(ids, transcriber, progress.update) for trial in trials]
+    # One normalisation for all, so that a clip's words do not depend on what the model made of it.
+    spoken = Counter(transcript.language for transcript in heard[0]).most_common(1)[0][0]
+    normalize = transcriber.normalizer(spoken)
+    for trial, transcripts in zip(trials, heard, strict=True):
+        trial.score(ids, transcripts, normalize)
+    return Result(info.name, info.revision, spoken, [trial.summary(trials[0]) for trial in trials])
+
+
+class _Trial:
+    """One dataset on its way from features to a score."""
+
+    def __init__(self, data: Dataset, info: ModelInfo) -> None:
         try:
             info.require_readable(data.spec)
         except UsageError as error:
             raise UsageError(f"{data.folder}: {error}") from None
-    transcribed = [references(data) for data in datasets]
-    ids = common_ids(transcribed, limit)
-    chosen = [{id_: rows[id_] for id_ in ids} for rows in transcribed]
+        self.data, self.info = data, info
+        self.references = references(data)
+        self.clips: list[ClipScore] = []
+        self.normalized_texts: list[str] = []
 
-    transcriber = Transcriber(info, language)
-    transcriber.normalizer(transcriber.language or "")  # fails now if it must, not after hours of decoding
-    with tqdm(total=len(ids) * len(datasets), unit="clip", disable=None, leave=False) as progress:
-        heard = [_transcribe(transcriber, *pair, progress.update) for pair in zip(datasets, chosen, strict=True)]
-    # One normalisation for all, so that a clip's words do not depend on what the model made of it.
-    spoken = Counter(heard[0][id_].language for id_ in ids).most_common(1)[0][0]
-    normalize = transcriber.normalizer(spoken)
-    clips = [[_score(id_, rows[id_], said[id_], normalize) for id_ in ids] for rows, said in zip(chosen, heard)]  # noqa: B905
+    def transcribe(self, ids: list[str], transcriber: Transcriber, advance: Callable[[int], Any]) -> list[Transcript]:
+        """Clips of like length share a batch, which runs until its longest transcript ends."""
+        order = sorted(ids, key=lambda id_: self.references[id_].num_samples)
+        transcripts: dict[str, Transcript] = {}
+        for first in range(0, len(order), _BATCH_CLIPS):
+            batch = order[first : first + _BATCH_CLIPS]
+            transcripts.update(
+                zip(batch, transcriber([self._input(self.references[id_]) for id_ in batch]), strict=True)
+            )
+            advance(len(batch))
+        return [transcripts[id_] for id_ in ids]
 
-    errors, words = (np.array([[getattr(clip, name) for clip in own] for own in clips]) for name in ("errors", "words"))
-    if not words.sum(axis=1).all():
-        raise UsageError("the text of these clips has no words once it is normalised: check the `text` column")
-    rates = errors.sum(axis=1) / words.sum(axis=1)
-    origins = [row.origin_id for row in chosen[0].values()]  # the speeds of one utterance are not independent
-    resampled, has_spread = resampled_rates(errors, words, origins), len(set(origins)) > 1
+    def score(self, ids: list[str], transcripts: list[Transcript], normalize: Callable[[str], str]) -> None:
+        for id_, heard in zip(ids, transcripts, strict=True):
+            text = self.references[id_].text
+            words = normalize(text).split()
+            errors = count_errors(words, normalize(heard.text).split())
+            self.clips.append(ClipScore(id_, text, *heard, len(words), *errors))
+            self.normalized_texts.append(" ".join(words))
+        if not any(self.normalized_texts):
+            raise UsageError(f"the text in {self.data.folder} has no words once it is normalised: check that column")
 
-    def difference(number: int) -> Difference:
-        pairs = list(zip(clips[0], clips[number], strict=True))
-        return Difference(
-            float(rates[number] - rates[0]),
-            interval(resampled[:, number] - resampled[:, 0]) if has_spread else None,
-            sum(first.transcript != this.transcript for first, this in pairs),
-            sum(normalize(first.text).split() != normalize(this.text).split() for first, this in pairs),
+    def summary(self, first: "_Trial") -> Score:
+        data, clips = self.data, self.clips
+        rows = [self.references[clip.id] for clip in clips]
+        by_speed: dict[float, list[ClipScore]] = {}
+        for row, clip in zip(rows, clips, strict=True):
+            by_speed.setdefault(row.speed, []).append(clip)
+        errors = np.array([[clip.errors for clip in own] for own in (first.clips, clips)])
+        words = np.array([[clip.words for clip in own] for own in (first.clips, clips)])
+        origins = [row.origin_id for row in rows]  # the speeds of one utterance are not independent
+        theirs, mine = resampled_rates(errors, words, origins).T
+        has_spread = len(set(origins)) > 1
+        difference = Difference(
+            _rate(clips) - _rate(first.clips),
+            interval(mine - theirs) if has_spread else None,
+            sum(a.transcript != b.transcript for a, b in zip(first.clips, clips, strict=True)),
+            sum(a != b for a, b in zip(first.normalized_texts, self.normalized_texts, strict=True)),
         )
-
-    def score(number: int) -> Score:
-        data, own, rows = datasets[number], clips[number], chosen[number].values()
+        changed = data.spec.diff(self.info.spec).items()
         return Score(
             dataset=str(data.folder),
             dataset_id=data.manifest.dataset_id,
-            changed_settings=_changed_settings(data.spec, info),
-            wer=float(rates[number]),
-            interval=interval(resampled[:, number]) if has_spread else None,
-            difference=difference(number) if number else None,
-            wer_by_speed=_by_speed(errors[number], words[number], np.array([row.speed for row in rows])),
-            **{name: sum(getattr(clip, name) for clip in own) for name in _SUMMED},
-            scored=len(ids),
-            without_text=len(data) - len(transcribed[number]),
-            left_out=len(transcribed[number]) - len(ids),
+            changed_settings={name: value for name, (value, _) in changed if name not in ("pad", "pad_samples")},
+            wer=_rate(clips),
+            interval=interval(mine) if has_spread else None,
+            difference=None if self is first else difference,
+            wer_by_speed={f"{speed:g}": _rate(by_speed[speed]) for speed in sorted(by_speed)},
+            words=sum(clip.words for clip in clips),
+            substitutions=sum(clip.substitutions for clip in clips),
+            deletions=sum(clip.deletions for clip in clips),
+            insertions=sum(clip.insertions for clip in clips),
+            scored=len(clips),
+            without_text=len(data) - len(self.references),
+            left_out=len(self.references) - len(clips),
             rejected=data.manifest.totals.rejected,
-            long_form=sum(row.num_samples // data.spec.hop_samples > transcriber.window_frames for row in rows),
-            clips=own,
+            long_form=sum(row.num_samples // data.spec.hop_samples > self.info.window_frames for row in rows),
+            stopped=sum(clip.stopped for clip in clips),
+            clips=clips,
         )
 
-    return Result(info.name, info.revision, spoken, [score(number) for number in range(len(datasets))])
+    def _input(self, row: Reference) -> np.ndarray:
+        return model_input(self.data[row.position].features, self.data.spec, row.num_samples, self.info.window_frames)
 
 
-_SUMMED = ("words", "substitutions", "deletions", "insertions", "stopped")
-
-
-def _transcribe(
-    transcriber: Transcriber, data: Dataset, rows: dict[str, Reference], advance: Callable[[int], Any]
-) -> dict[str, Transcript]:
-    """Clips of like length share a batch, which runs until its longest transcript ends."""
-    ids = sorted(rows, key=lambda id_: rows[id_].num_samples)
-    transcripts: list[Transcript] = []
-    for first in range(0, len(ids), _BATCH_CLIPS):
-        batch = [rows[id_] for id_ in ids[first : first + _BATCH_CLIPS]]
-        window = transcriber.window_frames
-        transcripts += transcriber(
-            [model_input(data[row.position].features, data.spec, row.num_samples, window) for row in batch]
-        )
-        advance(len(batch))
-    return dict(zip(ids, transcripts, strict=True))
-
-
-def _score(id_: str, row: Reference, heard: Transcript, normalize: Callable[[str], str]) -> ClipScore:
-    words = normalize(row.text).split()
-    return ClipScore(id_, row.text, *heard, len(words), *count_errors(words, normalize(heard.text).split()))
-
-
-def _by_speed(errors: np.ndarray, words: np.ndarray, speeds: np.ndarray) -> dict[str, float]:
-    chosen = {f"{speed:g}": speeds == speed for speed in np.unique(speeds)}
-    return {speed: float(errors[rows].sum() / max(words[rows].sum(), 1)) for speed, rows in chosen.items()}
-
-
-def _changed_settings(spec: Spec, info: ModelInfo) -> dict[str, Any]:
-    return {name: value for name, (value, _) in spec.diff(info.spec).items() if name not in ("pad", "pad_samples")}
+def _rate(clips: list[ClipScore]) -> float:
+    return sum(clip.errors for clip in clips) / max(sum(clip.words for clip in clips), 1)

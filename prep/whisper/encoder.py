@@ -22,7 +22,7 @@ class Encoder:
 
     def __call__(self, features: "np.ndarray") -> "np.ndarray":
         """float32 [batch, 3000, n_mels] -> float32 [batch, 1500, d_model]."""
-        window = (self.info.spec.padded_frames, self.info.spec.dims)
+        window = (self.info.window_frames, self.info.spec.dims)
         if features.shape[1:] != window or not len(features):
             raise UsageError(f"the encoder takes [batch, {window[0]}, {window[1]}], not {list(features.shape)}")
         return encode(self._network, features).cpu().numpy()

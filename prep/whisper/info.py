@@ -28,6 +28,11 @@ class ModelInfo(msgspec.Struct, frozen=True):
     def is_local(self) -> bool:
         return os.path.isabs(self.name)
 
+    @property
+    def window_frames(self) -> int:
+        """The frames that the encoder takes at once: 3000, or 30 s."""
+        return self.spec.num_frames(self.spec.pad_samples)
+
     def require_spec(self, spec: Spec) -> None:
         """Refuse all but the model's own front end. Which channel it listens to is the user's choice."""
         if differing := [name for name in spec.diff(self.spec) if name != "channel"]:

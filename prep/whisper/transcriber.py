@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from prep.errors import UsageError
 from prep.whisper.encoder import as_input, encode
-from prep.whisper.files import quiet
+from prep.whisper.files import fetch_spellings, quiet
 from prep.whisper.info import ModelInfo
 from prep.whisper.weights import load_network, loading
 
@@ -29,7 +29,6 @@ class Transcriber:
 
     def __init__(self, info: ModelInfo, language: str | None = None) -> None:
         self.info = info
-        self.window_frames = info.spec.num_frames(info.spec.pad_samples)
         with loading(info) as options:
             from transformers import WhisperForConditionalGeneration, WhisperTokenizer
 
@@ -45,10 +44,10 @@ class Transcriber:
         """Each clip is [frames, n_mels]: one window exactly, or longer. The windows are decoded as one batch."""
         import numpy as np
 
-        windows = [clip for clip in clips if len(clip) <= self.window_frames]
+        windows = [clip for clip in clips if len(clip) <= self.info.window_frames]
         with quiet():
             short = iter(self._windows(np.stack(windows)) if windows else [])
-            return [self._long(clip) if len(clip) > self.window_frames else next(short) for clip in clips]
+            return [self._long(clip) if len(clip) > self.info.window_frames else next(short) for clip in clips]
 
     def normalizer(self, language: str) -> Callable[[str], str]:
         """Whisper's own text normalisation for a language."""
@@ -56,9 +55,7 @@ class Transcriber:
 
         if language != "en":
             return BasicTextNormalizer(split_letters=language in _UNSPACED_LANGUAGES)
-        if (spellings := self._tokenizer.english_spelling_normalizer) is None:
-            raise UsageError(f"{self.info.name} has no normalizer.json: copy it from the model that it was tuned from")
-        return EnglishTextNormalizer(spellings)
+        return EnglishTextNormalizer(self._tokenizer.english_spelling_normalizer or fetch_spellings(self.info.name))
 
     def _language_code(self, language: str | None) -> str | None:
         from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
@@ -78,7 +75,7 @@ class Transcriber:
         loops = _LoopStop(self._network.config.eos_token_id)
         tokens = self._generate(languages, loops, encoder_outputs=encoded, force_unique_generate_call=True)
         texts = self._tokenizer.batch_decode(tokens, skip_special_tokens=True)
-        stopped = [row in loops.rows or last != loops.end_token for row, last in enumerate(tokens[:, -1].tolist())]
+        stopped = [number in loops.rows or loops.end_token not in row for number, row in enumerate(tokens.tolist())]
         return list(map(Transcript, map(str.strip, texts), languages, stopped))
 
     def _long(self, features: "np.ndarray") -> Transcript:
@@ -93,7 +90,7 @@ class Transcriber:
     def _encode(self, features: "np.ndarray") -> Any:
         from transformers.modeling_outputs import BaseModelOutput
 
-        return BaseModelOutput(encode(self._network.get_encoder(), features[:, : self.window_frames]))
+        return BaseModelOutput(encode(self._network.get_encoder(), features[:, : self.info.window_frames]))
 
     def _spoken_languages(self, encoded: Any) -> list[str]:
         if self.language:
@@ -118,8 +115,8 @@ class _LoopStop:
         self.rows: set[int] = set()
 
     def __call__(self, tokens: Any, scores: Any, **_: Any) -> Any:
-        looping = [row[-1] != self.end_token and ends_in_loop(row) for row in tokens.tolist()]
-        self.rows.update(row for row, loops in enumerate(looping) if loops)
+        looping = [self.end_token not in row and ends_in_loop(row) for row in tokens.tolist()]
+        self.rows.update(number for number, loops in enumerate(looping) if loops)
         return tokens.new_tensor(looping).bool()
 
 
