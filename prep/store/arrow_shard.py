@@ -1,5 +1,8 @@
 """Read the columns and the arrays of an Arrow IPC shard, and the checksums that the format lacks."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
@@ -40,49 +43,62 @@ class ArrowShard:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._mapped: pa.Buffer | None = None
-        if not is_url(path):
-            with pa.memory_map(str(path)) as file:  # the mapping outlives the file descriptor
-                self._mapped = file.read_buffer()
-        with self._open() as source:
-            self.schema, self.size = pa.ipc.open_file(source).schema, source.size()
+        self._mapped: pa.ipc.RecordBatchFileReader | None = None
+        with open_input(path) if is_url(path) else pa.memory_map(str(path)) as source:
+            self.size = source.size()
+            if is_url(path):
+                self.schema = pa.ipc.open_file(source).schema
+            else:  # the mapping outlives the file descriptor
+                self._mapped = pa.ipc.open_file(source.read_buffer(), options=pa.ipc.IpcReadOptions(use_threads=False))
+                self.schema = self._mapped.schema
+        self._positions = {name: position for position, name in enumerate(self.schema.names)}
+        self._lock = threading.Lock()  # pyarrow's reader keeps counts as it reads
+        self._views: dict[tuple[str, int], Ragged] = {}
+        self._features_name = self.schema.field(_FEATURES).name
         self.group_lengths = list(map(len, self.columns(["id"])[0].chunks))
-        self._views: dict[tuple[int, int], Ragged] = {}
 
     def columns(self, names: list[str], group: int | None = None) -> pa.Table:
-        positions = sorted(map(self.schema.names.index, names))
-        with self._open() as source:
-            options = pa.ipc.IpcReadOptions(included_fields=positions, use_threads=False)
-            file, batches = pa.ipc.open_file(source, options=options), []
+        batches = []
+        with self._reader(names) as file:
             for number in range(file.num_record_batches) if group is None else [group]:
                 batch, metadata = file.get_batch_with_custom_metadata(number)
+                batch, checksums = batch.select(names), (metadata or {}).get(_CHECKSUMS) or b""
                 batch.validate()
-                checksums = (metadata or {}).get(_CHECKSUMS) or b""
-                for position, column in zip(positions, batch.columns, strict=True):
-                    stored = checksums[position * _DIGITS : (position + 1) * _DIGITS]
-                    if position != _FEATURES and _checksum(column).encode() != stored:
-                        raise ValueError(f"column {self.schema.names[position]!r} does not match its checksum")
+                for name, column in zip(names, batch.columns, strict=True):
+                    stored = checksums[self._positions[name] * _DIGITS :][:_DIGITS]
+                    if name != self._features_name and _checksum(column).encode() != stored:
+                        raise ValueError(f"column {name!r} does not match its checksum")
                 batches.append(batch)
-        return pa.Table.from_batches(batches).select(names)
+        return pa.Table.from_batches(batches)
 
     def features(self, group: int, row: int, first_frame: int, frames: int) -> np.ndarray:
-        return self._row(_FEATURES, group, row)
+        return self._row(self._features_name, group, row)
 
     def waveform(self, group: int, row: int) -> np.ndarray:
-        return self._row(len(self.schema) - 1, group, row)
+        return self._row("waveform", group, row)
 
-    def _row(self, position: int, group: int, row: int) -> np.ndarray:
+    def _row(self, name: str, group: int, row: int) -> np.ndarray:
         if self._mapped is None:
-            return _downloaded(self, position, group).row(row).copy()  # a view would keep the whole batch in memory
-        if (position, group) not in self._views:
-            self._views[position, group] = self._ragged(position, group)
-        return self._views[position, group].row(row)
+            return _downloaded(self, name, group).row(row).copy()  # a view would keep the whole batch in memory
+        if (name, group) not in self._views:
+            self._views[name, group] = self._ragged(name, group)
+        return self._views[name, group].row(row)
 
-    def _ragged(self, position: int, group: int) -> Ragged:
-        return Ragged.of(self.columns([self.schema.field(position).name], group)[0].chunk(0))
+    def _ragged(self, name: str, group: int) -> Ragged:
+        return Ragged.of(self.columns([name], group)[0].chunk(0))
 
-    def _open(self) -> pa.NativeFile:
-        return open_input(self._path) if self._mapped is None else pa.BufferReader(self._mapped)
+    @contextmanager
+    def _reader(self, names: list[str]) -> Iterator[pa.ipc.RecordBatchFileReader]:
+        if self._mapped is not None:
+            with self._lock:
+                yield self._mapped
+            return
+        # Only for a URL: naming the fields saves the download of the others, and would copy out of a mapping.
+        options = pa.ipc.IpcReadOptions(
+            included_fields=sorted(map(self._positions.__getitem__, names)), use_threads=False
+        )
+        with open_input(self._path) as source:
+            yield pa.ipc.open_file(source, options=options)
 
 
 _downloaded = lru_cache(2)(ArrowShard._ragged)  # for the process, not for each shard

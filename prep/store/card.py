@@ -15,8 +15,10 @@ _RESTORE = """
 equal the row's `pad_value`, **not zero**. `prep.Dataset` restores them; with another reader:
 
 ```python
+import numpy
+
 features = numpy.full(({frames}, {dims}), row["pad_value"], numpy.float32)
-features[: row["num_frames"]] = row["unpadded_features"]
+features[: row["num_frames"]] = list(row["unpadded_features"])
 ```
 """
 

@@ -91,11 +91,11 @@ class Dataset:
                 yield self._clip(reader, index)
 
     def __getitem__(self, key: SupportsIndex | str) -> Clip:
+        teach_torch_to_collate()  # here, because a loader's worker may import torch after it has the dataset
         return self._clip(*self._find(self.index(key) if isinstance(key, str) else operator.index(key)))
 
     def __getitems__(self, keys: Sequence[SupportsIndex | str]) -> list[Clip]:
         """The clips of one batch, as a DataLoader asks for them. Requests to object storage overlap."""
-        teach_torch_to_collate()
         return self.folder.map(self.__getitem__, keys)
 
     def __contains__(self, clip_id: object) -> bool:

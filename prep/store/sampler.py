@@ -105,8 +105,13 @@ class BatchSampler:
     def start(self) -> int:
         return int(self.position[1])
 
-    def set_epoch(self, epoch: int, start: int = 0) -> None:
-        """Choose the order of the next pass. It leaves out this rank's first `start` batches."""
+    def set_epoch(self, epoch: int, start: int | None = None) -> None:
+        """Choose the order of the next pass, which leaves out this rank's first `start` batches.
+
+        Naming the current epoch again keeps its start, as a training loop does right after `resume`.
+        """
+        if start is None:
+            start = self.start if epoch == self.epoch else 0
         if epoch < 0 or start < 0 or (start and start > len(self._plan(epoch)[1]) - 1):
             raise UsageError(f"there is no batch {start:,} of epoch {epoch} to start from")
         self.position[0], self.position[1] = epoch, start
