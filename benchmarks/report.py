@@ -1,6 +1,7 @@
 """Time and memory of `prep report` on 1,000 h, and of the exports on real features.
 
     python benchmarks/report.py [--hours 1000] [--clip-seconds 12] [--format parquet] [--scratch DIR]
+    python benchmarks/report.py --speakers CORPUS     how many wrong speaker labels the report finds
 
 The large dataset has the rows, row groups, shards, labels and statistics of one with 80 bands at 100 frames a second.
 Only its features, of which a report reads nine rows, are a hundredth as long: 1.2 GB stand in for 115.
@@ -8,7 +9,6 @@ Only its features, of which a report reads nine rows, are a hundredth as long: 1
 
 import argparse
 import hashlib
-import os
 import subprocess
 import sys
 import tempfile
@@ -16,7 +16,10 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 
+import prep
+from prep.analysis.report.speakers import compare_timbres
 from prep.spec import Spec
 from prep.store import writer
 from prep.store.folder import Folder, shard_name
@@ -27,6 +30,11 @@ from prep.store.rows import DEFAULT_SHARD_BYTES, FORMAT_VERSION, Layout, Record,
 SPEC = Spec.load("kaldi-fbank-80")
 CLIPS_OF_A_SPEAKER = 120  # as in LibriSpeech
 EXPORTED_HOURS = 5
+# From a small process, since a child's peak memory starts at its parent's.
+MEASURE = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)"""
 
 
 def records(hours, clip_seconds, shrink):
@@ -94,13 +102,29 @@ def write_dataset(path, hours, clip_seconds, file_format, shrink):
     print(f"{path.name}: {train.duration_s / 3600:,.0f} h, {train.clips:,} clips, {len(shards)} {file_format} shards")
 
 
+def wrong_labels(corpus, scratch):
+    """Give each clip, in turn, each other speaker that has ten clips or more."""
+    for preset in ("whisper-80", "kaldi-fbank-80", "kaldi-mfcc", "nemo-80"):
+        prep.build(corpus, f"{scratch}/{preset}", spec=preset, progress=False)
+        table = pq.read_table(f"{scratch}/{preset}/data", columns=["speaker", "timbre"])
+        names, true = np.unique(table["speaker"].to_pylist(), return_inverse=True)
+        timbres, clips = np.array(table["timbre"].to_pylist(), np.float32), np.arange(len(true))
+        listed, lowest = [], []
+        for speaker in np.flatnonzero(np.bincount(true) >= 10):
+            for clip in clips[true != speaker]:
+                voices = compare_timbres(list(names), clips, np.where(clips == clip, speaker, true), timbres)
+                listed.append(clip in voices.positions[voices.outliers()])
+                lowest.append(clip in voices.positions[voices.similarity.argsort()[:5]])
+        false = len(compare_timbres(list(names), clips, true, timbres).outliers())
+        found = f"{np.mean(listed):.0%} are outliers, {np.mean(lowest):.0%} in the lowest five"
+        print(f"{preset:<15} of {len(listed)} wrong labels {found}; {false} outliers under the true labels")
+
+
 def timed(label, *arguments):
     start = time.perf_counter()
-    process = subprocess.Popen([Path(sys.executable).with_name("prep"), *arguments], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    wall_s, cpu_s = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    print(f"  {label:<14} {wall_s:6.2f} s, {cpu_s:6.2f} s of CPU, {usage.ru_maxrss / 1e3:5,.0f} MB", flush=True)
+    command = [sys.executable, "-c", MEASURE, Path(sys.executable).with_name("prep"), *arguments]
+    cpu_s, peak_kb = map(float, subprocess.check_output(command).splitlines()[-1].split())
+    print(f"  {label:<14} {time.perf_counter() - start:6.2f} s, {cpu_s:6.2f} s of CPU, {peak_kb / 1e3:5,.0f} MB")
 
 
 def main():
@@ -109,8 +133,12 @@ def main():
     parser.add_argument("--clip-seconds", type=float, default=12)
     parser.add_argument("--format", choices=["parquet", "arrow"], default="parquet")
     parser.add_argument("--scratch")
+    parser.add_argument("--speakers", metavar="CORPUS")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
+        if options.speakers:
+            wrong_labels(options.speakers, scratch)
+            return
         large, small = Path(scratch, "shortened"), Path(scratch, "whole")
         write_dataset(large, options.hours, options.clip_seconds, options.format, shrink=100)
         timed("report", "report", large, "-o", f"{scratch}/report.html")

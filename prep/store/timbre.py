@@ -20,7 +20,7 @@ def _loud_means(frames: np.ndarray, counts: np.ndarray, bands: int, scratch: np.
     dims, groups, first = frames.shape[1], out.shape[1], 0
     levels, total, width = pointer(scratch, 0), pointer(scratch, _MAX_FRAMES), bands // groups
     for clip in range(len(counts)):
-        count, level_sum, loudest = counts[clip], 0.0, np.float32(-np.inf)
+        count, level_sum, loudest = counts[clip], np.float64(0), np.float32(-np.inf)
         for t in range(count):
             frame, level = pointer(frames, (first + t) * dims), np.float32(0)
             for group in range(groups):

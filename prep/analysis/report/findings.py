@@ -77,7 +77,7 @@ def examine(clips: Clips, voices: Voices | None) -> Findings:
         counts={name: int(count) for name, count in counts.items()},
         odd_shards=odd_shards(clips),
         duplicates=duplicates,
-        speaker_outliers=_described(clips, voices, outliers[:MAX_LISTED]) if voices else [],
+        speaker_outliers=described(clips, voices, outliers[:MAX_LISTED]) if voices else [],
         mixed_speakers=sorted(mixed),
     )
 
@@ -111,7 +111,7 @@ def _duplicates(clips: Clips) -> tuple[list[Duplicate], int, int]:
     return groups, len(positions) - len(sizes), int(sizes[leaks].sum())
 
 
-def _described(clips: Clips, voices: Voices, outliers: np.ndarray) -> list[SpeakerOutlier]:
+def described(clips: Clips, voices: Voices, outliers: np.ndarray) -> list[SpeakerOutlier]:
     ids, snr_db = clips.texts("id", voices.positions[outliers]), clips["snr_db"]
     return [
         SpeakerOutlier(

@@ -9,6 +9,7 @@ from prep.analysis.report.clips import Clips
 from prep.analysis.report.findings import CLIPPED_FROM, SILENT_FROM
 from prep.analysis.report.pictures import HEAT, png_uri
 from prep.analysis.report.speakers import Voices
+from prep.frontend.tables import dct_matrix
 from prep.spec import Spec
 from prep.store.rows import Record, Row
 
@@ -36,8 +37,7 @@ def gallery(clips: Clips, voices: Voices | None) -> Gallery:
     for position, label in _worst(clips, voices):
         if len(labels) < _WORST:
             labels.setdefault(int(position), label)
-    typical = [position for position in _most_typical(clips, len(labels) + _TYPICAL) if position not in labels]
-    typical = typical[:_TYPICAL]
+    typical = [position for position in _most_typical(clips) if position not in labels][:_TYPICAL]
 
     # One of each kind is read first, in case not all fit.
     positions = np.array([*typical[:1], *labels, *typical[1:]], int)
@@ -56,13 +56,16 @@ def gallery(clips: Clips, voices: Voices | None) -> Gallery:
     return Gallery(next(groups), next(groups), len(positions) - len(read))
 
 
-def _most_typical(clips: Clips, count: int) -> list[int]:
-    """The clips nearest to the median in length, SNR and level."""
+def _most_typical(clips: Clips) -> list[int]:
+    """The clips nearest to the median in length, SNR and level, one of each speaker first."""
     distance = np.zeros(len(clips))
     for values in (clips.duration_s, clips["snr_db"], clips["rms"]) if len(clips) else ():
         offsets = np.abs(values - np.median(values))
         distance += offsets / (offsets.mean() or 1)
-    return np.argsort(distance, kind="stable")[:count].tolist()
+    nearest = np.argsort(distance, kind="stable")[: _WORST + _TYPICAL + len(clips) // 10][:1000]
+    speakers = clips.texts("speaker", nearest)
+    repeats = [speaker in speakers[:rank] for rank, speaker in enumerate(speakers)]
+    return nearest[np.argsort(repeats, kind="stable")].tolist()
 
 
 def _worst(clips: Clips, voices: Voices | None) -> Iterator[tuple[np.integer, str]]:
@@ -77,7 +80,8 @@ def _worst(clips: Clips, voices: Voices | None) -> Iterator[tuple[np.integer, st
         yield silent.argmax(), "Most silent"
     if voices:
         outliers = voices.positions[voices.outliers()]
-        if len(outliers):  # the cleanest, which noise does not explain
+        outliers = outliers[(silent[outliers] < SILENT_FROM) & (clipped[outliers] < CLIPPED_FROM)]
+        if len(outliers):  # the cleanest, which no other fault explains
             yield outliers[clips["snr_db"][outliers].argmax()], "Unlike its speaker"
     if len(audible) > _WORST:
         rates = clips["source_rate"][audible]
@@ -92,8 +96,10 @@ def _opening(record: Record, spec: Spec) -> tuple[Row, float, np.ndarray]:
     samples = min(record.row.num_samples, _SHOWN_S * spec.sample_rate)
     bands = spec.dims // spec.stack // (1 + spec.deltas)
     values = record.features[: -(-samples // spec.row_hop_samples), :bands].astype(np.float32)
-    if spec.n_mfcc:  # the first coefficient would leave no colours for the others
-        values[:, 0] -= values[:, 0].mean()
+    if spec.n_mfcc:  # back to mel bands, as far as so few coefficients allow
+        values = np.roll(values, spec.energy == "last", axis=1)
+        values[:, 0] *= 1 if spec.energy == "none" else np.sqrt(spec.n_mels)  # the energy stands in for the level
+        values = values @ np.linalg.pinv(dct_matrix(spec))
     elif spec.log == "none":
         values = np.log(np.maximum(values, 1e-10))
     step = -(-len(values) // _MAX_COLUMNS)

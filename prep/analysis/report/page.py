@@ -9,7 +9,7 @@ import numpy as np
 
 from prep.analysis.report import charts, findings, shards, speakers
 from prep.analysis.report.clips import Clips
-from prep.analysis.report.findings import Findings, first_rejects
+from prep.analysis.report.findings import Findings, described, first_rejects
 from prep.analysis.report.gallery import gallery
 from prep.analysis.report.pictures import BLUE_TO_RED, png_uri
 from prep.analysis.report.speakers import Voices
@@ -21,6 +21,7 @@ from prep.store.stats import merge
 
 _GENERATOR = "melprep report"
 _MAX_CHARACTERS = 400
+_SPEAKER_ROWS = 5  # at least: a wrong label that is no outlier is nearly always the next in line
 
 
 def is_report(start: bytes) -> bool:
@@ -57,8 +58,12 @@ def render(clips: Clips, voices: Voices | None, found: Findings) -> str:
 def _of_clips(clips: Clips, voices: Voices | None) -> dict[str, Any]:
     spec, snr_db = clips.manifest.spec, clips["snr_db"]
     dimension = "coefficient" if spec.n_mfcc == spec.dims else "mel band" if spec.n_mels == spec.dims else "dimension"
-    compared = voices is not None and len(voices.similarity)
-    return {
+    of_voices: dict[str, Any] = {"similarity": None}
+    if voices and len(voices.similarity):
+        outliers = voices.outliers()
+        of_voices["similarity"] = charts.similarity_chart(voices.similarity, outliers)
+        of_voices["runners_up"] = described(clips, voices, voices.runners_up(max(_SPEAKER_ROWS - len(outliers), 0)))
+    return of_voices | {
         "duration": charts.duration_chart(clips.duration_s),
         "duration_range": np.percentile(clips.duration_s, [0, 50, 100]),
         "snr": charts.snr_chart(snr_db),
@@ -66,7 +71,6 @@ def _of_clips(clips: Clips, voices: Voices | None) -> dict[str, Any]:
         "source_rates": zip(*np.unique(clips["source_rate"], return_counts=True), strict=True),
         "dimension": dimension,
         "bands": charts.band_chart(merge(clips.manifest.splits.values()), dimension),
-        "similarity": charts.similarity_chart(voices.similarity, voices.outliers()) if voices and compared else None,
         "shard_map": png_uri(shards.band_shifts(clips.shard_stats), -1.5, 1.5, BLUE_TO_RED),
         "gallery": gallery(clips, voices),
     }

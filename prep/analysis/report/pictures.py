@@ -6,9 +6,9 @@ import zlib
 
 import numpy as np
 
-# Colours at even steps, from the lowest value to the highest.
-HEAT = ("0b0a1f", "2a1660", "6d2180", "b83a70", "ee6a4d", "fdb35c", "fff7c2")
-BLUE_TO_RED = ("1d56a8", "7fb0dd", "f4f2ee", "f0a07c", "b8252b")
+# RGBA colours at even steps, from the lowest value to the highest.
+HEAT = ("0b0a1fff", "2a1660ff", "6d2180ff", "b83a70ff", "ee6a4dff", "fdb35cff", "fff7c2ff")
+BLUE_TO_RED = ("2a62c8ff", "4a86dc90", "a08c9c00", "e8664890", "d02c2cff")  # clear in the middle: any theme shows
 _LEVELS = 65  # more only make the file larger; odd, so that a scale has a middle
 
 
@@ -21,7 +21,8 @@ def png_uri(matrix: np.ndarray, low: float, high: float, colours: tuple[str, ...
     palette = np.stack([np.interp(steps, np.arange(len(anchors)), channel) for channel in anchors.T], axis=1)
     chunks = [
         b"IHDR" + struct.pack(">IIBBBBB", pixels.shape[1], len(pixels), 8, 3, 0, 0, 0),  # 8 bits into a palette
-        b"PLTE" + palette.astype(np.uint8).tobytes(),
+        b"PLTE" + palette[:, :3].astype(np.uint8).tobytes(),
+        b"tRNS" + palette[:, 3].astype(np.uint8).tobytes(),
         b"IDAT" + zlib.compress(np.pad(pixels, [(0, 0), (1, 0)]).tobytes()),  # each line starts with its filter: none
         b"IEND",
     ]

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from prep.analysis.report.clips import Clips
 
-MIN_CLIPS = 4  # of a speaker; with fewer, one wrong clip pulls the others' mean too far
+MIN_CLIPS = 3  # of a speaker; of two clips that differ, either may be the wrong one
 OUTLIER_RATIO = 0.5  # of the speaker's median similarity
 MIN_MEDIAN = 0.25  # below this a speaker's clips have too little in common to single one out
 _BETWEEN_WEIGHT = 0.25  # of the spread of the speakers' means, so that no one direction, such as pitch, decides
@@ -31,15 +31,20 @@ class Voices(NamedTuple):
         (found,) = np.nonzero((self.usual >= MIN_MEDIAN) & (self.similarity < OUTLIER_RATIO * self.usual))
         return found[np.argsort(self.similarity[found], kind="stable")]
 
+    def runners_up(self, count: int) -> np.ndarray:
+        """The least similar clips that are no outliers."""
+        (others,) = np.nonzero((self.usual >= MIN_MEDIAN) & (self.similarity >= OUTLIER_RATIO * self.usual))
+        return others[np.argsort(self.similarity[others], kind="stable")[:count]]
+
     def nearest(self, indices: np.ndarray) -> list[tuple[str, float] | None]:
-        """For each outlier, the other speaker that it is most like, unless it would be an outlier there too."""
+        """For each clip, another speaker that it is more like, unless it would be an outlier there too."""
         nearest: list[tuple[str, float] | None] = []
         step = max(1, _NEIGHBOUR_PAIRS // len(self.names))
         for block in np.split(indices, range(step, len(indices), step)):
             scores = self.vectors[block] @ self.means.T
             scores[np.arange(len(block)), self.speaker[block]] = -np.inf
             for index, best, score in zip(block, scores.argmax(axis=1), scores.max(axis=1), strict=True):
-                fits = score >= OUTLIER_RATIO * self.usual[index]
+                fits = score >= max(OUTLIER_RATIO * self.usual[index], self.similarity[index])
                 nearest.append((self.names[best], round(float(score), 3)) if fits else None)
         return nearest
 
@@ -55,10 +60,11 @@ def compare_voices(clips: Clips) -> Voices | None:
         speeds = clips["speed"][positions]
         natural = speeds == speeds[np.abs(speeds - 1).argmin()]
         positions, timbres = positions[natural], timbres[natural]
-    return _compare(names.to_pylist(), positions, codes[positions], timbres)
+    return compare_timbres(names.to_pylist(), positions, codes[positions], timbres)
 
 
-def _compare(names: list[str], positions: np.ndarray, speaker: np.ndarray, timbres: np.ndarray) -> Voices:
+def compare_timbres(names: list[str], positions: np.ndarray, speaker: np.ndarray, timbres: np.ndarray) -> Voices:
+    """`timbres` is float32 [clips, values], and `speaker` indexes `names`."""
     counts = np.bincount(speaker, minlength=len(names))
     vectors = _unit(_whitened(timbres, speaker, counts) if len(names) > 1 else _about_one_voice(timbres))
     sums = _sums(vectors, speaker, len(names))

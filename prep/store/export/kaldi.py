@@ -18,7 +18,7 @@ from prep.store.export.ark import matrix_header, one_line, token
 from prep.store.export.splits import Exported, chosen_splits, exported, file_names
 from prep.store.export.target import local_target, staged_folder
 from prep.store.folder import Folder
-from prep.store.manifest import Manifest, load_manifest
+from prep.store.manifest import load_manifest
 from prep.store.reader import ShardReader
 
 _RESERVED_WORD = re.compile(r"(?<!\w)(<s>|</s>|#0)(?!\w)")
@@ -49,13 +49,14 @@ def export_kaldi(out: str | os.PathLike[str], path: str | os.PathLike[str], spli
         raise UsageError(f"feats.scp cannot name {target}: give -o a path without | or invisible characters")
     chosen = chosen_splits(manifest, splits)
     names = file_names(chosen) if len(chosen) > 1 and not splits else dict.fromkeys(chosen, "")
-    directories = _read_labels(folder, manifest, names)
+    clips = Dataset(out, split=chosen)
+    directories = _read_labels(clips, names)
     notes = _assign_keys(list(directories.values()))
     by_id = {utterance.id: utterance for utterances in directories.values() for utterance in utterances}
 
     ark = target / "feats.ark"
     with staged_folder(target, manifest, "feats.scp") as staging:
-        _write_ark(staging / ark.name, Dataset(out, split=chosen), by_id)
+        _write_ark(staging / ark.name, clips, by_id)
         for name, utterances in directories.items():
             _write_directory(staging / name, utterances, ark, manifest.spec)
             notes += _text_notes(str(Path(name, "text")), utterances)
@@ -66,12 +67,11 @@ def export_kaldi(out: str | os.PathLike[str], path: str | os.PathLike[str], spli
     return exported(manifest, chosen, frames, notes, format="kaldi", path=str(target))
 
 
-def _read_labels(folder: Folder, manifest: Manifest, names: dict[str, str]) -> dict[str, list[_Utterance]]:
+def _read_labels(clips: Dataset, names: dict[str, str]) -> dict[str, list[_Utterance]]:
     directories: dict[str, list[_Utterance]] = {name: [] for name in names.values()}
-    for shard in manifest.shards:
-        if (shard.split or "") in names:
-            table = ShardReader(folder.data / shard.name).columns(_COLUMNS)
-            directories[names[shard.split or ""]] += map(_Utterance, *(table[name].to_pylist() for name in _COLUMNS))
+    for shard in clips.shards:
+        table = ShardReader(clips.folder.data / shard.name).columns(_COLUMNS)
+        directories[names[shard.split or ""]] += map(_Utterance, *(table[name].to_pylist() for name in _COLUMNS))
     return directories
 
 
@@ -93,7 +93,7 @@ def _assign_keys(directories: list[list[_Utterance]]) -> list[str]:
         if in_order and len(set(map(_BY_KEY, everyone))) == len(everyone):
             break
     if separator:
-        return [f"Kaldi needs keys to sort by speaker, so each is SPEAKER{separator}ID. utt2id has the clips' ids."]
+        return [f"Kaldi needs keys to sort by speaker, so each is <speaker>{separator}<id>. utt2id has the clips' ids."]
     if escaped := sum(utterance.key != utterance.id for utterance in everyone):
         return [f"Ids with spaces or % are escaped as in a URL ({escaped:,} of them). utt2id has the clips' ids."]
     return []

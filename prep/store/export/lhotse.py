@@ -55,7 +55,7 @@ def export_lhotse(out: str | os.PathLike[str], path: str | os.PathLike[str], spl
             if names:
                 files[names[row.split or ""]].write(line)
             frames += len(features)
-    notes = [f"{_INDEX} holds every split. To train, read one of {', '.join(names.values())}."] if names else []
+    notes = [f"{_INDEX} holds every split. Each has its own file too: {', '.join(names.values())}."] if names else []
     return exported(manifest, chosen, frames, notes, format="lhotse", path=str(target))
 
 
@@ -82,7 +82,7 @@ def _cut(row: Row, features: dict[str, Any], spec: Spec) -> dict[str, Any]:
     unpadded_s = min(frames, row.num_samples // hop + 1) * hop / spec.sample_rate
     supervision = {"id": row.id, "recording_id": row.id, "start": 0.0, "duration": unpadded_s, "channel": 0}
     supervision |= _present({"text": row.text, "speaker": row.speaker, "custom": _present(row.extra) or None})
-    origin = {"split": row.split, "source": row.source, "offset_s": row.offset_s}
+    origin = {"subset": row.split, "source": row.source, "offset_s": row.offset_s}  # cut.split is a method
     return {
         "id": row.id,
         "start": 0.0,
