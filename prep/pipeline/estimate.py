@@ -1,5 +1,6 @@
 """Guess a clip's duration and stored size without opening its audio."""
 
+import math
 from collections.abc import Mapping
 
 from prep.corpus import Clip
@@ -10,6 +11,7 @@ TYPICAL_BYTES_PER_S = {".wav": 32_000, ".flac": 17_000, ".mp3": 6_000, ".opus": 
 _OTHER_BYTES_PER_S = 16_000
 _UNKNOWN_SIZE_S = 10.0
 _SCALARS_BYTES = 300
+_NEPERS = {"log10": 2.303, "db": 0.2303}  # one unit of each logarithm, as a natural one
 
 
 def duration_s(clip: Clip, bytes_per_s: Mapping[str, float] = TYPICAL_BYTES_PER_S) -> float:
@@ -24,15 +26,25 @@ def duration_s(clip: Clip, bytes_per_s: Mapping[str, float] = TYPICAL_BYTES_PER_
     return guess if 0 < guess < 1e7 else 0.0  # a listing may claim anything
 
 
+def _value_bytes(layout: Layout) -> float:
+    """As benchmarks/size.py measures on speech."""
+    storage = layout.storage
+    if storage.format == "arrow":
+        return storage.value_bytes
+    unrounded = 1.6 if storage.dtype == "float16" else 4
+    if storage.rounding_step is None:
+        return unrounded
+    # Natural logarithms take 10 bits in steps of 1/32, and one more for each halving of the step.
+    step = storage.rounding_step * layout.spec.divisor * _NEPERS.get(layout.spec.log, 1)
+    return min(unrounded, max(0.25, (6 - math.frexp(step)[1]) / 8))
+
+
 class SizeModel:
     """Stored bytes = a cost for each row + a cost for each second."""
 
     def __init__(self, layout: Layout) -> None:
         spec, storage = layout.spec, layout.storage
-        packed = storage.format == "parquet" and storage.precision is not None
-        frame_bytes = (
-            spec.dims * (1.25 if packed else storage.value_bytes) + storage.keep_audio * spec.row_hop_samples * 2
-        )
+        frame_bytes = spec.dims * _value_bytes(layout) + storage.keep_audio * spec.row_hop_samples * 2
         self._bytes_per_s = frame_bytes * spec.sample_rate / spec.row_hop_samples
         self._window_s = 0.0
         if spec.max_samples is not None and not layout.is_compact:  # every row is padded to one window

@@ -13,6 +13,7 @@ import xxhash
 from prep.locations import is_url
 from prep.store.access import open_input
 from prep.store.lists import Ragged
+from prep.store.rows import LOOKUP_COLUMNS
 
 _CHECKSUMS = b"melprep.checksums"
 _DIGITS = 16
@@ -55,21 +56,12 @@ class ArrowShard:
         self._lock = threading.Lock()  # pyarrow's reader keeps counts as it reads
         self._views: dict[tuple[str, int], Ragged] = {}
         self._features_name = self.schema.field(_FEATURES).name
-        self.group_lengths = list(map(len, self.columns(["id"])[0].chunks))
+        # Fetching a batch costs as much as reading two clips, so one pass takes all that every clip needs.
+        self._first = self._read([*LOOKUP_COLUMNS, self._features_name] if self._mapped else list(LOOKUP_COLUMNS))
+        self.group_lengths = list(map(len, self._first[0].chunks))
 
-    def columns(self, names: list[str], group: int | None = None) -> pa.Table:
-        batches = []
-        with self._reader(names) as file:
-            for number in range(file.num_record_batches) if group is None else [group]:
-                batch, metadata = file.get_batch_with_custom_metadata(number)
-                batch, checksums = batch.select(names), (metadata or {}).get(_CHECKSUMS) or b""
-                batch.validate()
-                for name, column in zip(names, batch.columns, strict=True):
-                    stored = checksums[self._positions[name] * _DIGITS :][:_DIGITS]
-                    if name != self._features_name and _checksum(column).encode() != stored:
-                        raise ValueError(f"column {name!r} does not match its checksum")
-                batches.append(batch)
-        return pa.Table.from_batches(batches)
+    def columns(self, names: list[str]) -> pa.Table:
+        return self._first.select(names) if set(names) <= set(self._first.column_names) else self._read(names)
 
     def features(self, group: int, row: int, first_frame: int, frames: int) -> np.ndarray:
         return self._row(self._features_name, group, row)
@@ -85,7 +77,23 @@ class ArrowShard:
         return self._views[name, group].row(row)
 
     def _ragged(self, name: str, group: int) -> Ragged:
-        return Ragged.of(self.columns([name], group)[0].chunk(0))
+        if self._mapped and name == self._features_name:
+            return Ragged.of(self._first[name].chunk(group))
+        return Ragged.of(self._read([name], group)[0].chunk(0))
+
+    def _read(self, names: list[str], group: int | None = None) -> pa.Table:
+        batches = []
+        with self._reader(names) as file:
+            for number in range(file.num_record_batches) if group is None else [group]:
+                batch, metadata = file.get_batch_with_custom_metadata(number)
+                batch, checksums = batch.select(names), (metadata or {}).get(_CHECKSUMS) or b""
+                batch.validate()
+                for name, column in zip(names, batch.columns, strict=True):
+                    stored = checksums[self._positions[name] * _DIGITS :][:_DIGITS]
+                    if name != self._features_name and _checksum(column).encode() != stored:
+                        raise ValueError(f"column {name!r} does not match its checksum")
+                batches.append(batch)
+        return pa.Table.from_batches(batches)
 
     @contextmanager
     def _reader(self, names: list[str]) -> Iterator[pa.ipc.RecordBatchFileReader]:

@@ -1,9 +1,11 @@
 """The dataset card, which tells `datasets.load_dataset` and people what the folder holds."""
 
 import json
+from collections import Counter
 
 from prep.spec import preset_name
 from prep.store.folder import split_slug
+from prep.store.hashes import shards_hash
 from prep.store.manifest import Manifest
 
 _KEPT_BELOW = "<!-- A build rewrites the text above this line and keeps the text below it. -->\n"
@@ -23,25 +25,46 @@ features[: row["num_frames"]] = list(row["unpadded_features"])
 """
 
 
-def _data_files(manifest: Manifest) -> dict[str, str]:
-    """The pattern of the files of each split, under a name that Hugging Face accepts."""
-    slugs = list(dict.fromkeys(split_slug(shard.split) for shard in manifest.shards))
-    renamed = {"clips": "train"} if list(manifest.splits) == [""] else {"all": "all_clips"}
-    return {renamed.get(slug, slug): f"data/{slug}-*.{manifest.storage.format}" for slug in slugs}
+def card_names(manifest: Manifest) -> dict[str, str]:
+    """Each split by its name in the card. Hugging Face takes word characters only, and keeps "all" for itself."""
+    if list(manifest.splits) == [""]:
+        return {"train": ""}
+    names: dict[str, str] = {}
+    for split in manifest.splits:
+        name = split_slug(split or None)
+        while name in names or name.lower() == "all" or (name != split and name in manifest.splits):
+            name += "_"
+        names[name] = split
+    return names
+
+
+def _data_files(manifest: Manifest) -> dict[str, str | list[str]]:
+    """A pattern for the files of each split, or a list of them where one pattern would match two splits."""
+    slugs = Counter(split_slug(split or None) for split in manifest.splits)
+    files: dict[str, str | list[str]] = {}
+    for name, split in card_names(manifest).items():
+        slug = split_slug(split or None)
+        files[name] = f"data/{slug}-*.{manifest.storage.format}"
+        if slugs[slug] > 1:
+            files[name] = [f"data/{shard.name}" for shard in manifest.shards if (shard.split or "") == split]
+    return files
 
 
 def card(manifest: Manifest, previous: str = "") -> str:
     """The text of README.md, with what its owner added to the `previous` one."""
     spec, layout, totals = manifest.spec, manifest.layout, manifest.totals
     files = "".join(
-        f"  - split: {json.dumps(name)}\n    path: {json.dumps(pattern)}\n"
-        for name, pattern in _data_files(manifest).items()
+        f"  - split: {json.dumps(name, ensure_ascii=False)}\n    path: {json.dumps(paths, ensure_ascii=False)}\n"
+        for name, paths in _data_files(manifest).items()
     )
+    # Hugging Face keys its cache on the folder's name and this header, and would serve the rows of another dataset.
+    contents = f"shards {shards_hash(shard.sha256 for shard in manifest.shards)}"
     rounding = f", rounded to within {manifest.storage.precision}" if manifest.storage.precision else ""
     restore = _RESTORE.format(frames=spec.padded_frames, dims=spec.dims) if layout.is_compact else ""
     return f"""---
 configs:
 - config_name: default
+  description: {contents}
   data_files:
 {files}---
 

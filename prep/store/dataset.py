@@ -15,9 +15,10 @@ import xxhash
 from prep.errors import UsageError
 from prep.spec import Spec
 from prep.store.batch import teach_torch_to_collate
+from prep.store.card import card_names
 from prep.store.clip import Clip, restored
 from prep.store.cmvn import Cmvn
-from prep.store.folder import Folder, split_slug
+from prep.store.folder import Folder
 from prep.store.manifest import Manifest, load_manifest
 from prep.store.reader import ShardReader
 from prep.store.shard_cache import ShardCache
@@ -32,9 +33,7 @@ def _check_spec(manifest: Manifest, expected: Spec, folder: Folder) -> None:
 
 def _chosen_splits(manifest: Manifest, split: str | Iterable[str], folder: Folder) -> list[str]:
     """Each split goes by its own name, and by the one that the card gives it."""
-    names = {split_slug(name or None): name for name in manifest.splits} | {name: name for name in manifest.splits}
-    if list(manifest.splits) == [""]:
-        names["train"] = ""
+    names = card_names(manifest) | {name: name for name in manifest.splits}
     asked = [split] if isinstance(split, str) else list(split)
     for name in asked or [None]:  # type: ignore[list-item]
         if name not in names:

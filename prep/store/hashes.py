@@ -39,6 +39,11 @@ def clip_digest(row: Row) -> bytes:
     return hashlib.sha256(msgspec.json.encode(labelled)).digest()
 
 
+def shards_hash(checksums: Iterable[str]) -> str:
+    """Unlike the dataset id, this changes with the order of the clips and with every column."""
+    return content_hash("".join(checksums).encode())
+
+
 def dataset_id(spec_fingerprint: str, digests: Iterable[tuple[str, bytes]]) -> str:
     """SHA-256 of the fingerprint and then of each clip's digest, in the order of their ids."""
     total, previous = hashlib.sha256(spec_fingerprint.encode()), None

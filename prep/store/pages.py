@@ -60,7 +60,7 @@ class Pages:
     def read(self, fetch: Fetch, first: int, count: int, width: int) -> np.ndarray | None:
         """The bytes of `count` values from number `first` on, or None if they are not all in one page."""
         begin, end, start, stop, size, encoding = self._table[self._table[:, 0].searchsorted(first + 1) - 1].tolist()
-        if first + count > end:
+        if first + count > end or (end - begin) * width > size:
             return None
         from_end = (end - first) * width
         if self._compression == "UNCOMPRESSED":

@@ -21,13 +21,15 @@ class ParquetShard:
     def __init__(self, path: Path) -> None:
         self._path, self._fetch = path, partial(read_range, path)
         footer, self.size = _footer(self)
-        self.schema = footer.schema.to_arrow_schema()
+        self.schema = pq.ParquetSchema(footer).to_arrow_schema()  # `footer.schema` would keep it alive in a cycle
         groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
         self.group_lengths = [group.num_rows for group in groups]
         chunks = (group.column(_FEATURES) for group in groups)
         self._chunks = [(chunk.data_page_offset, chunk.total_compressed_size, chunk.compression) for chunk in chunks]
         self._pages: dict[int, Pages | None] = {}
-        frame = self.schema.field(_FEATURES).type.value_type
+        frame = getattr(self.schema.field(_FEATURES).type, "value_type", None)
+        if not isinstance(frame, pa.FixedSizeListType) or min(self.group_lengths) < 1:
+            raise ValueError("its footer does not describe rows of frames")
         self._dims, self._dtype = frame.list_size, np.dtype(f"f{frame.value_type.byte_width}")
 
     def columns(self, names: list[str], group: int | None = None) -> pa.Table:
@@ -71,4 +73,7 @@ def _footer(shard: ParquetShard) -> tuple[pq.FileMetaData, int]:
 @lru_cache(2)
 def _decoded(shard: ParquetShard, name: str, group: int) -> Ragged:
     (column,) = shard.columns([name], group)[0].chunks
-    return Ragged.of(column)
+    ragged, chunk = Ragged.of(column), _footer(shard)[0].row_group(group).column(shard.schema.names.index(name))
+    if ragged.values.size != chunk.num_values:  # a page's checksum does not cover the count in its header
+        raise ValueError(f"column {name!r} has lost values")
+    return ragged

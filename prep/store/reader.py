@@ -12,7 +12,7 @@ import pyarrow as pa
 from prep.errors import PrepError
 from prep.store.arrow_shard import ArrowShard
 from prep.store.hashes import features_hash
-from prep.store.rows import ARRAY_COLUMNS, Record, Row
+from prep.store.rows import ARRAY_COLUMNS, LOOKUP_COLUMNS, Record, Row
 
 if TYPE_CHECKING:
     from prep.store.parquet_shard import ParquetShard
@@ -112,7 +112,7 @@ class ShardReader:
     def features(self, index: int) -> np.ndarray:
         """[frames, dims] as stored, checked against the row's hash."""
         if self._frame_starts is None:
-            self._keep(["id", "num_frames", "features_hash"])
+            self._keep(LOOKUP_COLUMNS)
             self._frame_starts = np.cumsum([0, *self._kept["num_frames"].to_pylist()])
         group = bisect_right(self._starts, index) - 1
         first_row = self._starts[group]

@@ -8,10 +8,10 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import xxhash
 
 from prep.errors import UsageError
 from prep.store.dataset import Dataset
+from prep.store.hashes import shards_hash
 from prep.store.shard_cache import CLIPS_A_SHARD, OPEN_CLIPS
 
 # Clips mix within a pool of shards that can all stay open, so that an epoch opens each once. 600 h of LibriSpeech.
@@ -140,7 +140,7 @@ class BatchSampler:
     def _settings(self) -> dict[str, Any]:
         """All that decides the batches. An update or another shard size keeps the dataset id, and moves positions."""
         names = ("max_frames", "batch_size", "shuffle", "seed", "world_size")
-        shards = xxhash.xxh3_64_hexdigest("".join(shard.sha256 for shard in self.dataset.shards).encode())
+        shards = shards_hash(shard.sha256 for shard in self.dataset.shards)
         return {"shards": shards} | {name: getattr(self, name) for name in names}
 
     def _plan(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:

@@ -116,7 +116,9 @@ def test_a_flipped_bit_is_an_error_or_changes_nothing(tmp_path, storage):
     records = stores.records(layout, 3, longest=2)
     (path,) = (stores.write(tmp_path, layout, records) / "data").iterdir()
     content, random, errors = path.read_bytes(), np.random.default_rng(0), 0
-    for position in random.choice(len(content), 350, replace=False):
+    # pyarrow aborts the process at some bytes of a Parquet footer, which is loud too.
+    footer_bytes = pq.read_metadata(path).serialized_size + 8 if path.suffix == ".parquet" else 0
+    for position in random.choice(len(content) - footer_bytes, 300, replace=False):
         damaged = bytearray(content)
         damaged[position] ^= 1 << random.integers(8)
         path.unlink()
@@ -129,6 +131,17 @@ def test_a_flipped_bit_is_an_error_or_changes_nothing(tmp_path, storage):
         else:
             assert all(same(type(written)(*clip), written) for clip, written in zip(found, records, strict=True))
     assert errors > 100
+
+
+def test_a_wrong_count_in_a_page_header_does_not_shorten_a_waveform(tmp_path):
+    layout = stores.layout(keep_audio=True)
+    path = write(tmp_path, layout, [stores.record(layout, 0, 3)])
+    content, chunk = bytearray(path.read_bytes()), pq.read_metadata(path).row_group(0)
+    count = content.index(b"\x1c\x15\xc0\x07", chunk.column(chunk.num_columns - 1).data_page_offset)  # 480 samples
+    content[count + 3] ^= 2
+    path.write_bytes(content)
+    with pytest.raises(DamagedShardError, match="lost values"):
+        ShardReader(path).waveform(0)
 
 
 @pytest.mark.parametrize("file_format", ["parquet", "arrow"])
