@@ -15,8 +15,9 @@ _MIN_SNR = 0.01
 _ROUNDING_POWER = 1 / 12  # no noise floor lies below that of 16-bit samples
 
 # The tally holds integers only, so that no order of summation can change it.
-_SAMPLES, _ENERGY_HIGH, _ENERGY_LOW, _PEAK, _CLIPPED, _FRAMES, _SILENT, _ZERO, _OPEN_ENERGY, _FLOOR = range(10)
-_HISTOGRAM = 10  # where the counts of frames by energy start: eight bins to a doubling, up to 2**45
+_SAMPLES, _PEAK, _CLIPPED, _FRAMES, _SILENT, _FLAT, _FLOOR, _OPEN_SUM, _OPEN_ENERGY = range(9)
+_ENERGY, _VARYING = 9, 11  # two words each, since a day of loud audio overflows 64 bits
+_HISTOGRAM = 13  # where the counts of frames by energy start: eight bins to a doubling, up to 2**45
 _TALLY_SIZE = _HISTOGRAM + 8 * 45
 
 
@@ -39,13 +40,13 @@ class Meter:
         _measure(block, self._frame_samples, self._tally)
 
     def result(self) -> Health:
-        samples, high, low, peak, clipped, frames, silent, zero, open_energy, floor = self._tally[:_HISTOGRAM].tolist()
+        samples, peak, clipped, frames, silent, flat, floor, _, open_energy, *words = self._tally[:_HISTOGRAM].tolist()
         if not peak:
             return Health(0.0, 0.0, 0.0, 1.0, 0.0)
-        energy = (high << 20) + low + open_energy
+        energy, varying = (words[0] << 20) + words[1] + open_energy, (words[2] << 20) + words[3]
         snr_db = 0.0
-        if frames > zero:  # padding with zeros is neither signal nor noise
-            power = energy / (samples - zero * self._frame_samples)
+        if frames > flat:  # padding with zeros is neither signal nor noise
+            power = varying / ((frames - flat) * self._frame_samples)
             snr = power / max(floor / self._frame_samples, _ROUNDING_POWER) - 1
             snr_db = round(1000 * math.log10(max(snr, _MIN_SNR))) / 100  # rounding hides the C library's last bit
         return Health(
@@ -54,15 +55,22 @@ class Meter:
 
 
 @inline
-def _count_frame(energy: int, frame_samples: int, tally: Memory) -> None:
+def _add_wide(tally: Memory, at: int, value: int) -> None:
+    tally[at] += value >> 20
+    tally[at + 1] += value & 0xFFFFF
+
+
+@inline
+def _count_frame(total: int, energy: int, frame_samples: int, tally: Memory) -> None:
+    varying = energy - total * total // frame_samples  # a constant offset is neither sound nor noise
     tally[_FRAMES] += 1
-    tally[_ENERGY_HIGH] += energy >> 20  # in two parts, since a day of loud audio overflows 64 bits
-    tally[_ENERGY_LOW] += energy & 0xFFFFF
-    tally[_SILENT] += energy < _SILENT_POWER * frame_samples
-    if energy:
-        tally[_HISTOGRAM + (np.float64(energy).view(np.int64) >> 49) - 8 * 1023] += 1  # exponent and three more bits
+    _add_wide(tally, _ENERGY, energy)
+    _add_wide(tally, _VARYING, varying)
+    tally[_SILENT] += varying < _SILENT_POWER * frame_samples
+    if varying:
+        tally[_HISTOGRAM + (np.float64(varying).view(np.int64) >> 49) - 8 * 1023] += 1  # exponent and three more bits
     else:
-        tally[_ZERO] += 1
+        tally[_FLAT] += 1
 
 
 @kernel("void(int16[::1], int64, int64[::1])")
@@ -79,19 +87,21 @@ def _measure(block: np.ndarray, frame_samples: int, counts: np.ndarray) -> None:
             clipped += (samples[i] >= 32767) | (samples[i] <= -32767)
         tally[_CLIPPED] += clipped
 
-    at, lacking, energy = 0, frame_samples - tally[_SAMPLES] % frame_samples, tally[_OPEN_ENERGY]
+    at, lacking = 0, frame_samples - tally[_SAMPLES] % frame_samples
+    total, energy = tally[_OPEN_SUM], tally[_OPEN_ENERGY]
     while at < len(block):
         frame, count = pointer(block, at), min(lacking, len(block) - at)
         for i in range(count):
+            total += frame[i]
             energy += np.int64(frame[i]) * frame[i]
         if count == lacking:
-            _count_frame(energy, frame_samples, tally)
-            energy, lacking = 0, frame_samples
+            _count_frame(total, energy, frame_samples, tally)
+            total, energy, lacking = 0, 0, frame_samples
         at += count
     tally[_SAMPLES] += len(block)
-    tally[_OPEN_ENERGY] = energy
+    tally[_OPEN_SUM], tally[_OPEN_ENERGY] = total, energy
 
-    rank = (tally[_FRAMES] - tally[_ZERO]) * _NOISE_PERCENTILE // 100
+    rank = (tally[_FRAMES] - tally[_FLAT]) * _NOISE_PERCENTILE // 100
     for level in range(_TALLY_SIZE - _HISTOGRAM):
         rank -= tally[_HISTOGRAM + level]
         if rank < 0:

@@ -25,7 +25,8 @@ def with_noise(voice, snr_db, colour):
 
 
 def test_levels_and_shares():
-    samples = np.concatenate([np.full(8000, 5), speech(1) // 2 + 1000, np.full(8000, -32768), [32767]]).astype(np.int16)
+    hum, square = np.tile([1000, -1000], 8000), np.tile([32767, -32768], 4000)
+    samples = np.concatenate([np.tile([5, -5], 4000), speech(1) // 2 + hum, square, [32767]]).astype(np.int16)
     health = measure(samples)
     assert health.peak == 1
     assert health.rms == pytest.approx(np.sqrt(np.mean((samples / 32768) ** 2)), rel=1e-12)
@@ -51,6 +52,11 @@ def test_blocking_changes_no_bit(sizes, rate, shift):
 @pytest.mark.parametrize("colour", ["white", "pink"])
 def test_snr_of_made_up_speech(snr_db, colour):
     assert measure(with_noise(speech(5), snr_db, colour)).snr_db == pytest.approx(snr_db, abs=3)
+
+
+def test_a_constant_offset_is_not_noise():
+    noisy = with_noise(speech(2), 20, "white")
+    assert measure(noisy - 4000)[3:] == measure(noisy)[3:]
 
 
 def test_padding_with_zeros_does_not_hide_the_noise():
