@@ -13,11 +13,10 @@ import xxhash
 from prep.locations import is_url
 from prep.store.access import open_input
 from prep.store.lists import Ragged
-from prep.store.rows import LOOKUP_COLUMNS
+from prep.store.rows import FEATURES_POSITION, LOOKUP_COLUMNS
 
 _CHECKSUMS = b"melprep.checksums"
 _DIGITS = 16
-_FEATURES = 1  # the column after `id`
 
 
 def _checksum(column: pa.Array) -> str:
@@ -30,10 +29,10 @@ def _checksum(column: pa.Array) -> str:
 def batch_metadata(batch: pa.RecordBatch) -> dict[bytes, str]:
     """A checksum for each column of a record batch. The features have a hash in each row instead."""
     has_waveform = batch.schema.field(-1).name == "waveform"
-    small = batch.select([0, *range(_FEATURES + 1, batch.num_columns - has_waveform)])
+    small = batch.select([0, *range(FEATURES_POSITION + 1, batch.num_columns - has_waveform)])
     as_stored = pa.ipc.read_record_batch(small.serialize(), small.schema)  # writing may trim or drop a buffer
     checksums = list(map(_checksum, as_stored.columns))
-    checksums.insert(_FEATURES, "-" * _DIGITS)
+    checksums.insert(FEATURES_POSITION, "-" * _DIGITS)
     if has_waveform:  # its two buffers are written as they are
         checksums.append(_checksum(batch["waveform"]))
     return {_CHECKSUMS: "".join(checksums)}
@@ -55,7 +54,7 @@ class ArrowShard:
         self._positions = {name: position for position, name in enumerate(self.schema.names)}
         self._lock = threading.Lock()  # pyarrow's reader keeps counts as it reads
         self._views: dict[tuple[str, int], Ragged] = {}
-        self._features_name = self.schema.field(_FEATURES).name
+        self._features_name = self.schema.field(FEATURES_POSITION).name
         # Fetching a batch costs as much as reading two clips, so one pass takes all that every clip needs.
         self._first = self._read([*LOOKUP_COLUMNS, self._features_name] if self._mapped else list(LOOKUP_COLUMNS))
         self.group_lengths = list(map(len, self._first[0].chunks))

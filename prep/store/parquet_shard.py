@@ -11,8 +11,7 @@ from prep.locations import is_url
 from prep.store.access import open_input, read_range
 from prep.store.lists import Ragged
 from prep.store.pages import Pages
-
-_FEATURES = 1  # the column after `id`
+from prep.store.rows import FEATURES_POSITION
 
 
 class ParquetShard:
@@ -24,10 +23,10 @@ class ParquetShard:
         self.schema = pq.ParquetSchema(footer).to_arrow_schema()  # `footer.schema` would keep it alive in a cycle
         groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
         self.group_lengths = [group.num_rows for group in groups]
-        chunks = (group.column(_FEATURES) for group in groups)
+        chunks = (group.column(FEATURES_POSITION) for group in groups)
         self._chunks = [(chunk.data_page_offset, chunk.total_compressed_size, chunk.compression) for chunk in chunks]
         self._pages: dict[int, Pages | None] = {}
-        frame = getattr(self.schema.field(_FEATURES).type, "value_type", None)
+        frame = getattr(self.schema.field(FEATURES_POSITION).type, "value_type", None)
         if not isinstance(frame, pa.FixedSizeListType) or min(self.group_lengths) < 1:
             raise ValueError("its footer does not describe rows of frames")
         self._dims, self._dtype = frame.list_size, np.dtype(f"f{frame.value_type.byte_width}")
@@ -49,7 +48,7 @@ class ParquetShard:
         span = (first_frame * self._dims, frames * self._dims, self._dtype.itemsize)
         values = pages.read(self._fetch, *span) if pages else None
         if values is None:
-            return _decoded(self, self.schema.names[_FEATURES], group).row(row).copy()
+            return _decoded(self, self.schema.names[FEATURES_POSITION], group).row(row).copy()
         return values.view(self._dtype).reshape(frames, self._dims)
 
     def waveform(self, group: int, row: int) -> np.ndarray:

@@ -15,6 +15,7 @@ FORMAT_VERSION = 1
 DEFAULT_SHARD_BYTES = 256_000_000
 MAX_ROW_BYTES = 1 << 30  # 9.3 h of 80 bands; Arrow's list offsets and Parquet's pages end at twice this
 ARRAY_COLUMNS = ("features", "unpadded_features", "timbre", "waveform")
+FEATURES_POSITION = 1  # the column after `id`
 LOOKUP_COLUMNS = ("id", "num_frames", "features_hash")  # what it takes to find and check a row's features
 
 

@@ -233,12 +233,13 @@ def test_a_url(tmp_path, bucket, file_format):  # noqa: F811
         assert data[1].features.nbytes == sum(sent for *_, sent in bucket.requests)
 
 
-def test_reading_imports_nothing_heavy(tmp_path):
-    corpus(tmp_path)
+@each_format
+def test_reading_imports_nothing_heavy(tmp_path, file_format):
+    corpus(tmp_path, format=file_format)
     script = f"""
 import sys, prep
 data = prep.Dataset({str(tmp_path)!r}, split="dev-clean", spec="kaldi-fbank-80", cmvn=True)
 prep.Stream, [prep.collate([data[i] for i in batch]) for batch in prep.BatchSampler(data, max_frames=99)]
-print(sorted({{"torch", "numba", "llvmlite", "av", "dask", "distributed"}} & set(sys.modules)))
+print(sorted({{"torch", "numba", "llvmlite", "av", "dask", "distributed", "pandas"}} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
