@@ -71,7 +71,11 @@ def rows(out):
 
     manifest = json.loads((Path(out) / "manifest.json").read_text())
     data = pyarrow.dataset.dataset(Path(out) / "data", format=manifest["storage"]["format"])
-    names = [name for name in data.schema.names if name not in ("features", "unpadded_features", "waveform")]
+    names = [
+        name
+        for name in data.schema.names
+        if name not in ("features", "unpadded_features", "waveform", "encoder_output")
+    ]
     found = data.to_table(names).to_pylist()
     assert len(found) == len({row["id"] for row in found}) == manifest["totals"]["stored"]
     return {row["id"]: row for row in found}

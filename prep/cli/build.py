@@ -61,6 +61,7 @@ def _pairs(assignments: tuple[str, ...]) -> dict[str, str]:
 @click.option("--precision", metavar="ERROR", help="Round values by at most this, such as 0.016, so that they pack.")
 @flag("--store-padding", "Store the constant padding of the -30s presets too.")
 @flag("--keep-audio", "Store the waveform too, aligned with the frames.")
+@click.option("--encoder", metavar="MODEL", help="Store the output of this Whisper model's encoder too.")
 @click.option("--workers", metavar="N", help="Processes on this machine.  [default: one a usable core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @cluster_options

@@ -72,7 +72,7 @@ def cause_of_difference(a: Row, b: Row, of_a: Manifest, of_b: Manifest) -> str:
 def _settings(manifest: Manifest) -> dict[str, Any]:
     groups = {
         "spec": manifest.spec.to_dict(),
-        "storage": msgspec.structs.asdict(manifest.storage),
+        "storage": msgspec.to_builtins(manifest.storage),
         "options": manifest.options,
         "decoder": manifest.decoder,
         "versions": manifest.versions,

@@ -45,6 +45,8 @@ class SizeModel:
     def __init__(self, layout: Layout) -> None:
         spec, storage = layout.spec, layout.storage
         frame_bytes = spec.dims * _value_bytes(layout) + storage.keep_audio * spec.row_hop_samples * 2
+        if storage.encoder:  # a position for every two frames
+            frame_bytes += storage.encoder.dims * storage.value_bytes / 2
         self._bytes_per_s = frame_bytes * spec.sample_rate / spec.row_hop_samples
         self._window_s = 0.0
         if spec.max_samples is not None and not layout.is_compact:  # every row is padded to one window

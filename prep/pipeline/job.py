@@ -14,7 +14,7 @@ from prep.errors import UsageError
 from prep.locations import absolute, is_url, locate, redact
 from prep.pipeline.cutting import Cutting
 from prep.spec import Spec, preset_names
-from prep.store.rows import Storage
+from prep.store.rows import EncoderModel, Storage
 
 _Group = TypeVar("_Group", bound=msgspec.Struct)
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([kmg]?)(i?)b?", re.IGNORECASE)
@@ -84,6 +84,8 @@ def make_job(options: Mapping[str, Any]) -> Job:
     spec = Spec.load(given["spec"])
     for change in _listed(given.get("set", [])):
         spec = spec.replace(**change) if isinstance(change, dict) else spec.override([str(change)])
+    if "encoder" in given:
+        given["encoder"] = _encoder_model(given["encoder"], spec)
     job = Job(
         inputs=given["inputs"],
         out=given["out"],
@@ -137,6 +139,8 @@ def _with_absolute_paths(options: dict[str, Any], base: str) -> dict[str, Any]:
         resolved["inputs"] = [resolve("inputs", value) for value in _listed(options["inputs"])]
     if "set" in options:
         resolved["set"] = [_with_absolute_cmvn(change, base) for change in _listed(options["set"])]
+    if isinstance(model := options.get("encoder"), str) and os.path.isdir(absolute(model, base)):
+        resolved["encoder"] = absolute(model, base)
     spec = options.get("spec", "")
     if not isinstance(spec, str | os.PathLike | Spec):
         raise UsageError("spec takes a preset's name or a file; settings go under `set`")
@@ -178,6 +182,18 @@ def _normalized(options: dict[str, Any]) -> dict[str, Any]:
         except (TypeError, ValueError):
             raise UsageError(f"speed takes factors such as 0.9,1.0,1.1, not {options['speed']!r}") from None
     return options
+
+
+def _encoder_model(choice: Any, spec: Spec) -> EncoderModel:
+    """NAME or NAME@REVISION, as the model that it means today."""
+    from prep.whisper import describe
+
+    if isinstance(choice, EncoderModel):
+        choice = f"{choice.name}@{choice.revision}"
+    name, _, revision = (str(choice), "", "") if os.path.isdir(str(choice)) else str(choice).partition("@")
+    model = describe(name, revision or None)
+    model.require_spec(spec)
+    return EncoderModel(model.name, model.revision, model.d_model)
 
 
 def _parse_size(text: str) -> int:

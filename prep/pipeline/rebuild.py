@@ -59,7 +59,7 @@ def _made_again(job: Job, manifest: Manifest, clips: list[Clip]) -> Iterator[tup
 
 def recompute_sample(out: str, manifest: Manifest, count: int, options: dict[str, Any]) -> tuple[int, list[Fault]]:
     """Featurize `count` stored clips again from their sources. Returns how many there were, and those that differ."""
-    job = make_job(recorded_job(manifest) | {"out": out} | options)
+    job = make_job(recorded_job(manifest) | {"out": out, "encoder": None} | options)
     try:
         corpus = read_corpus(job.inputs, job.listing, job.out)
     except UsageError as error:

@@ -29,6 +29,11 @@ class StagedShards:
         self._open: dict[str | None, _OpenShard] = {}
         self.shards: list[Shard] = []
         self.stats_files: dict[str, bytes] = {}  # by shard name
+        self._encoding = None
+        if layout.storage.encoder:
+            from prep.pipeline.encoding import Encoding
+
+            self._encoding = Encoding(layout, layout.storage.encoder, self._write)
 
     def __enter__(self) -> "StagedShards":
         return self
@@ -42,6 +47,9 @@ class StagedShards:
                 shard.scratch.unlink(missing_ok=True)
 
     def add(self, record: Record) -> None:
+        (self._encoding.add if self._encoding else self._write)(record)
+
+    def _write(self, record: Record) -> None:
         split = record.row.split
         shard = self._open.get(split)
         if shard and shard.writer.size + record_bytes(record) > self._layout.storage.max_shard_bytes:
@@ -52,6 +60,8 @@ class StagedShards:
         shard.writer.add(record)
 
     def finish(self) -> None:
+        if self._encoding:
+            self._encoding.flush()
         for split in list(self._open):
             self._close(split)
 

@@ -13,7 +13,7 @@ import xxhash
 from prep.locations import is_url
 from prep.store.access import open_input
 from prep.store.lists import Ragged
-from prep.store.rows import FEATURES_POSITION, LOOKUP_COLUMNS
+from prep.store.rows import FEATURES_POSITION, LOOKUP_COLUMNS, OPTIONAL_ARRAYS
 
 _CHECKSUMS = b"melprep.checksums"
 _DIGITS = 16
@@ -28,13 +28,12 @@ def _checksum(column: pa.Array) -> str:
 
 def batch_metadata(batch: pa.RecordBatch) -> dict[bytes, str]:
     """A checksum for each column of a record batch. The features have a hash in each row instead."""
-    has_waveform = batch.schema.field(-1).name == "waveform"
-    small = batch.select([0, *range(FEATURES_POSITION + 1, batch.num_columns - has_waveform)])
+    large = [name for name in OPTIONAL_ARRAYS if name in batch.schema.names]
+    small = batch.select([0, *range(FEATURES_POSITION + 1, batch.num_columns - len(large))])
     as_stored = pa.ipc.read_record_batch(small.serialize(), small.schema)  # writing may trim or drop a buffer
     checksums = list(map(_checksum, as_stored.columns))
     checksums.insert(FEATURES_POSITION, "-" * _DIGITS)
-    if has_waveform:  # its two buffers are written as they are
-        checksums.append(_checksum(batch["waveform"]))
+    checksums += [_checksum(batch[name]) for name in large]  # their two buffers are written as they are
     return {_CHECKSUMS: "".join(checksums)}
 
 
@@ -63,12 +62,9 @@ class ArrowShard:
         return self._first.select(names) if set(names) <= set(self._first.column_names) else self._read(names)
 
     def features(self, group: int, row: int, first_frame: int, frames: int) -> np.ndarray:
-        return self._row(self._features_name, group, row)
+        return self.array(self._features_name, group, row)
 
-    def waveform(self, group: int, row: int) -> np.ndarray:
-        return self._row("waveform", group, row)
-
-    def _row(self, name: str, group: int, row: int) -> np.ndarray:
+    def array(self, name: str, group: int, row: int) -> np.ndarray:
         if self._mapped is None:
             return _downloaded(self, name, group).row(row).copy()  # a view would keep the whole batch in memory
         if (name, group) not in self._views:

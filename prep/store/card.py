@@ -60,6 +60,7 @@ def card(manifest: Manifest, previous: str = "") -> str:
     # Hugging Face keys its cache on the folder's name and this header, and would serve the rows of another dataset.
     contents = f"shards {shards_hash(shard.sha256 for shard in manifest.shards)}"
     rounding = f", rounded to within {manifest.storage.precision}" if manifest.storage.precision else ""
+    encoded = f"| `encoder_output` | of {manifest.storage.encoder} |\n" if manifest.storage.encoder else ""
     restore = _RESTORE.format(frames=spec.padded_frames, dims=spec.dims) if layout.is_compact else ""
     return f"""---
 configs:
@@ -78,7 +79,7 @@ configs:
 | Front end | {preset_name(spec) or "custom"}, spelled out in `spec.json` |
 | Spec fingerprint | `{spec.fingerprint}` |
 | `{layout.features_column}` | `[frames, {spec.dims}]`, {manifest.storage.dtype}{rounding} |
-| Not stored | {totals.rejected:,} clips, listed with their reasons in `rejected.jsonl` |
+{encoded}| Not stored | {totals.rejected:,} clips, listed with their reasons in `rejected.jsonl` |
 
 Open this folder with `prep.Dataset` or `datasets.load_dataset`. `prep verify` checks it against `manifest.json`.
 {restore}

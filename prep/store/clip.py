@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from prep.store.reader import OWN_COLUMNS, ShardReader
-from prep.store.rows import Row
+from prep.store.rows import OPTIONAL_ARRAYS, Row
 
 
 def restored(features: np.ndarray, pad_value: float, padded_frames: int, dtype: Any = np.float32) -> np.ndarray:
@@ -16,12 +16,14 @@ def restored(features: np.ndarray, pad_value: float, padded_frames: int, dtype: 
 
 
 class Clip:
-    """`id`, `features` ([frames, dims]) and `waveform`; every other column as `clip.text` or `clip["text"]`.
+    """`id` and `features` ([frames, dims]); every other column as `clip.text` or `clip["text"]`.
+
+    `waveform` (int16) and `encoder_output` are None unless the dataset was built with them.
 
     All but the id and the features are read when they are first asked for. A pickled clip carries them all.
     """
 
-    __slots__ = ("_index", "_row", "_shard", "_waveform", "features", "id")
+    __slots__ = ("_arrays", "_index", "_row", "_shard", "features", "id")
 
     def __init__(self, shard: ShardReader, index: int, features: np.ndarray) -> None:
         self.id: str = shard.value("id", index)
@@ -29,7 +31,7 @@ class Clip:
         self._shard: ShardReader | None = shard
         self._index = index
         self._row: Row | None = None
-        self._waveform: np.ndarray | None = None
+        self._arrays: dict[str, np.ndarray | None] = {}
 
     @property
     def row(self) -> Row:
@@ -39,19 +41,16 @@ class Clip:
             self._row = self._shard.row(self._index)
         return self._row
 
-    @property
-    def waveform(self) -> np.ndarray | None:
-        """int16 [frames * hop] at the spec's rate, or None if the dataset was built without --keep-audio."""
-        if self._waveform is None and self._shard is not None:
-            self._waveform = self._shard.waveform(self._index)
-        return self._waveform
-
     def keys(self) -> list[str]:
-        return ["features", "waveform", *OWN_COLUMNS, *self.row.extra]
+        return ["features", *OPTIONAL_ARRAYS, *OWN_COLUMNS, *self.row.extra]
 
     def __getitem__(self, column: str) -> Any:
-        if column in ("features", "waveform"):
-            return getattr(self, column)
+        if column == "features":
+            return self.features
+        if column in OPTIONAL_ARRAYS:
+            if column not in self._arrays and self._shard is not None:
+                self._arrays[column] = self._shard.array(column, self._index)
+            return self._arrays[column]
         if self._shard is not None and column in self._shard.scalar_names:
             return self._shard.value(column, self._index)
         return getattr(self.row, column) if column in OWN_COLUMNS else self.row.extra[column]
@@ -65,10 +64,10 @@ class Clip:
         raise AttributeError(f"a clip has no column {column!r}")
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self.id, self.features, self.row, self.waveform
+        return self.id, self.features, self.row, {name: self[name] for name in OPTIONAL_ARRAYS}
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.id, self.features, self._row, self._waveform = state
+        self.id, self.features, self._row, self._arrays = state
         self._shard = None
 
     def __repr__(self) -> str:

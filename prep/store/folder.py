@@ -115,7 +115,8 @@ def read_if_present(path: Path) -> bytes | None:
 
 def split_slug(split: str | None) -> str:
     """The split's name in file names and in the card, where Hugging Face allows word characters only."""
-    return "clips" if split is None else re.sub(r"\W", "_", split[:100]) or "_"
+    slug = "clips" if split is None else re.sub(r"\W", "_", split[:60])
+    return slug if slug[:1].isalnum() else f"split{slug}"  # Parquet readers skip a file that starts with "_"
 
 
 def shard_name(split: str | None, part: int, piece: int, sha256: str, file_format: str) -> str:

@@ -48,11 +48,11 @@ class ParquetShard:
         span = (first_frame * self._dims, frames * self._dims, self._dtype.itemsize)
         values = pages.read(self._fetch, *span) if pages else None
         if values is None:
-            return _decoded(self, self.schema.names[FEATURES_POSITION], group).row(row).copy()
+            return self.array(self.schema.names[FEATURES_POSITION], group, row)
         return values.view(self._dtype).reshape(frames, self._dims)
 
-    def waveform(self, group: int, row: int) -> np.ndarray:
-        return _decoded(self, "waveform", group).row(row).copy()  # a view would keep the whole group in memory
+    def array(self, name: str, group: int, row: int) -> np.ndarray:
+        return _decoded(self, name, group).row(row).copy()  # a view would keep the whole group in memory
 
     def _find_pages(self, start: int, size: int, compression: str) -> Pages | None:
         if not is_url(self._path):

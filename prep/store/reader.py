@@ -12,7 +12,7 @@ import pyarrow as pa
 from prep.errors import PrepError
 from prep.store.arrow_shard import ArrowShard
 from prep.store.hashes import features_hash
-from prep.store.rows import ARRAY_COLUMNS, LOOKUP_COLUMNS, Record, Row
+from prep.store.rows import ARRAY_COLUMNS, LOOKUP_COLUMNS, OPTIONAL_ARRAYS, Record, Row
 
 if TYPE_CHECKING:
     from prep.store.parquet_shard import ParquetShard
@@ -73,7 +73,7 @@ class ShardReader:
             self.schema: pa.Schema = self._file.schema
             names, self.size = self.schema.names, self._file.size
         self.scalar_names = [name for name in names if name not in ARRAY_COLUMNS]
-        self._is_compact, self._has_waveform = "pad_value" in names, "waveform" in names
+        self._is_compact, self._arrays = "pad_value" in names, set(names).intersection(OPTIONAL_ARRAYS)
         self._starts = [0, *accumulate(self._file.group_lengths)]
         self._kept: dict[str, pa.Array] = {}
         self._frame_starts: np.ndarray | None = None
@@ -107,7 +107,7 @@ class ShardReader:
         return self._kept[name][index].as_py()
 
     def record(self, index: int) -> Record:
-        return Record(self.row(index), self.features(index), self.waveform(index))
+        return Record(self.row(index), self.features(index), *(self.array(name, index) for name in OPTIONAL_ARRAYS))
 
     def features(self, index: int) -> np.ndarray:
         """[frames, dims] as stored, checked against the row's hash."""
@@ -124,12 +124,13 @@ class ShardReader:
             raise DamagedShardError(self.name, f"the features of {self.value('id', index)!r} do not match their hash")
         return features
 
-    def waveform(self, index: int) -> np.ndarray | None:
-        if not self._has_waveform:
+    def array(self, name: str, index: int) -> np.ndarray | None:
+        """One of OPTIONAL_ARRAYS, or None if the dataset was built without it."""
+        if name not in self._arrays:
             return None
         group = bisect_right(self._starts, index) - 1
         with self._reading:
-            return self._file.waveform(group, index - self._starts[group])
+            return self._file.array(name, group, index - self._starts[group])
 
     def _keep(self, names: Sequence[str]) -> None:
         if missing := [name for name in names if name not in self._kept]:

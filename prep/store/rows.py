@@ -14,9 +14,21 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 DEFAULT_SHARD_BYTES = 256_000_000
 MAX_ROW_BYTES = 1 << 30  # 9.3 h of 80 bands; Arrow's list offsets and Parquet's pages end at twice this
-ARRAY_COLUMNS = ("features", "unpadded_features", "timbre", "waveform")
+OPTIONAL_ARRAYS = ("waveform", "encoder_output")  # the last columns, and the last fields of a Record
+ARRAY_COLUMNS = ("features", "unpadded_features", "timbre", *OPTIONAL_ARRAYS)
 FEATURES_POSITION = 1  # the column after `id`
 LOOKUP_COLUMNS = ("id", "num_frames", "features_hash")  # what it takes to find and check a row's features
+
+
+class EncoderModel(msgspec.Struct, frozen=True):
+    """The Whisper model whose encoder's output is stored."""
+
+    name: str
+    revision: str
+    dims: int
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.revision[:12]}"
 
 
 class Storage(msgspec.Struct, frozen=True, kw_only=True):
@@ -28,6 +40,7 @@ class Storage(msgspec.Struct, frozen=True, kw_only=True):
     precision: float | None = None
     store_padding: bool = False
     keep_audio: bool = False
+    encoder: EncoderModel | None = None
 
     @property
     def max_shard_bytes(self) -> int:
@@ -81,6 +94,7 @@ class Record(NamedTuple):
     row: Row
     features: "np.ndarray"  # [frames, dims] as stored: rounded, in the storage dtype, without constant padding
     waveform: "np.ndarray | None" = None  # int16
+    encoder_output: "np.ndarray | None" = None  # [positions, the model's width], in the storage dtype
 
 
 class Rejection(msgspec.Struct, frozen=True, gc=False):

@@ -39,14 +39,19 @@ def _element(value_type: pa.DataType) -> pa.Field:
     return pa.field("element", value_type, nullable=False)
 
 
+def _matrix(name: str, dtype: str, dims: int) -> pa.Field:
+    return pa.field(name, pa.list_(_element(pa.list_(_element(pa.type_for_alias(dtype)), dims))), nullable=False)
+
+
 def arrow_schema(layout: Layout) -> pa.Schema:
-    frame = pa.list_(_element(pa.type_for_alias(layout.storage.dtype)), layout.spec.dims)
-    fields = [pa.field("id", pa.string()), pa.field(layout.features_column, pa.list_(_element(frame)), nullable=False)]
+    fields = [pa.field("id", pa.string()), _matrix(layout.features_column, layout.storage.dtype, layout.spec.dims)]
     fields += [pa.field(name, kind) for name, kind in _SCALARS.items() if name != "pad_value" or layout.is_compact]
     fields.append(pa.field("timbre", pa.list_(_element(pa.float32()))))
     fields += [pa.field(name, pa.type_for_alias(kind)) for name, kind in layout.extra_columns.items()]
     if layout.storage.keep_audio:
         fields.append(pa.field("waveform", pa.list_(_element(pa.int16())), nullable=False))
+    if layout.storage.encoder:
+        fields.append(_matrix("encoder_output", layout.storage.dtype, layout.storage.encoder.dims))
     metadata = {
         "melprep.format_version": str(FORMAT_VERSION),
         "melprep.spec": layout.spec.canonical_json(),

@@ -13,11 +13,12 @@ from typing import NamedTuple
 import msgspec
 
 from prep.errors import PrepError
+from prep.spec import Spec
 from prep.store.folder import Folder, read_if_present
 from prep.store.hashes import clip_digest, dataset_id
-from prep.store.manifest import Manifest, Shard, load_manifest, spec_json, split_stats, training_splits
+from prep.store.manifest import Manifest, Shard, load_manifest, split_stats, training_splits
 from prep.store.reader import DamagedShardError, ShardReader
-from prep.store.rows import Rejection
+from prep.store.rows import Rejection, Storage
 from prep.store.schema import arrow_schema
 from prep.store.stats import Stats
 
@@ -57,8 +58,8 @@ def _check_shard(folder: Folder, manifest: Manifest, shard: Shard) -> _Contents 
         return Fault(name, f"cannot be read: {error.cause}")
     if reader.schema.metadata.get(b"melprep.spec_fingerprint") != manifest.spec_fingerprint.encode():
         return Fault(name, "was made under another spec fingerprint than the manifest's")
-    expected = arrow_schema(manifest.layout)
-    if reader.schema != expected or reader.schema.metadata[b"melprep.storage"] != expected.metadata[b"melprep.storage"]:
+    storage = msgspec.json.decode(reader.schema.metadata[b"melprep.storage"], type=Storage)
+    if reader.schema != arrow_schema(manifest.layout) or storage != manifest.storage:
         return Fault(name, "has other columns or storage options than the manifest says")
     if not len(rows) == shard.clips == stats.clips or sum(row.num_frames for row in rows) != stats.frames:
         return Fault(name, f"has {len(rows):,} clips, which disagrees with the manifest or its statistics")
@@ -71,8 +72,11 @@ def _check_spec(folder: Folder, manifest: Manifest) -> Iterator[Fault]:
     if manifest.spec.fingerprint != manifest.spec_fingerprint:
         yield Fault("manifest.json", "its spec does not have its spec fingerprint")
     content = read_if_present(folder.spec)
-    if content != spec_json(manifest.spec):
-        yield Fault("spec.json", "is missing" if content is None else "differs from the manifest's spec")
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, PrepError):  # by value: a later release has more settings
+        settings = msgspec.json.decode(content or b"", type=dict)
+        if settings.pop("fingerprint", None) == manifest.spec_fingerprint and Spec.from_dict(settings) == manifest.spec:
+            return
+    yield Fault("spec.json", "is missing" if content is None else "differs from the manifest's spec")
 
 
 def _check_rejected(folder: Folder, manifest: Manifest) -> Iterator[Fault]:

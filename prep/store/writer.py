@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from prep.store.arrow_shard import batch_metadata
 from prep.store.moments import measure
-from prep.store.rows import Layout, Record, Row
+from prep.store.rows import OPTIONAL_ARRAYS, Layout, Record, Row
 from prep.store.schema import arrow_schema
 from prep.store.stats import Stats, merge
 from prep.store.timbre import timbre_column
@@ -52,7 +52,10 @@ def _open_parquet(sink: _HashingSink, schema: pa.Schema, layout: Layout) -> pq.P
     )
 
 
-def _lists(lengths: list[int], values: pa.Array, list_type: pa.DataType) -> pa.Array:
+def _lists(lengths: list[int], joined: np.ndarray, list_type: pa.DataType) -> pa.Array:
+    values = pa.array(joined.reshape(-1))
+    if joined.ndim == 2:
+        values = pa.FixedSizeListArray.from_arrays(values, type=list_type.value_type)
     offsets = np.cumsum([0, *lengths], dtype=np.int32)
     return pa.ListArray.from_arrays(pa.array(offsets), values, type=list_type)
 
@@ -62,7 +65,7 @@ def _joined(arrays: list[np.ndarray]) -> np.ndarray:
 
 
 def record_bytes(record: Record) -> int:
-    return record.features.nbytes + (0 if record.waveform is None else record.waveform.nbytes)
+    return sum([array.nbytes for array in record[1:] if array is not None])
 
 
 class ShardWriter:
@@ -120,13 +123,12 @@ class ShardWriter:
         columns = []
         for name, kind in zip(self._schema.names, self._schema.types, strict=True):
             if name == self._layout.features_column:
-                values = pa.FixedSizeListArray.from_arrays(pa.array(frames.reshape(-1)), type=kind.value_type)
-                columns.append(_lists([row.num_frames for row in rows], values, kind))
+                columns.append(_lists([row.num_frames for row in rows], frames, kind))
             elif name == "timbre":
                 columns.append(timbre_column(rows, frames, self._layout.spec, kind))
-            elif name == "waveform":
-                waveforms = [record.waveform for record in self._pending if record.waveform is not None]
-                columns.append(_lists(list(map(len, waveforms)), pa.array(_joined(waveforms)), kind))
+            elif name in OPTIONAL_ARRAYS:
+                arrays = [getattr(record, name) for record in self._pending]
+                columns.append(_lists(list(map(len, arrays)), _joined(arrays), kind))
             elif name in self._layout.extra_columns:
                 columns.append(pa.array([row.extra.get(name) for row in rows], kind))
             else:

@@ -40,7 +40,7 @@ def test_every_clip_by_position_by_id_and_in_order(tmp_path, file_format):
     assert data.lengths.tolist() == [len(written[clip_id].features) for clip_id in ids]
     for position, clip_id in enumerate(ids):
         assert clip_id in data and data.index(clip_id) == position
-        row, features, waveform = written[clip_id]
+        row, features, waveform, _ = written[clip_id]
         for key in position, np.int64(position), position - len(data), clip_id:
             for clip in data[key], pickle.loads(pickle.dumps(data[key])):
                 assert (clip.id, clip.text, clip.speaker, clip.split) == (row.id, row.text, row.speaker, row.split)

@@ -141,7 +141,7 @@ def test_a_wrong_count_in_a_page_header_does_not_shorten_a_waveform(tmp_path):
     content[count + 3] ^= 2
     path.write_bytes(content)
     with pytest.raises(DamagedShardError, match="lost values"):
-        ShardReader(path).waveform(0)
+        ShardReader(path).array("waveform", 0)
 
 
 @pytest.mark.parametrize("file_format", ["parquet", "arrow"])
