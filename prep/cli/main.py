@@ -9,9 +9,11 @@ from prep.version import __version__
 
 # Each command's module. They import little until the command runs, so `prep --help` can load them all.
 _MODULES = {
+    "align": "align",
     "build": "build",
     "diff": "inspect",
     "export": "export",
+    "identify": "identify",
     "info": "inspect",
     "report": "report",
     "spec": "spec",

@@ -1,5 +1,7 @@
 """`prep spec import`."""
 
+import sys
+
 import click
 
 from prep.cli.output import json_option, print_json, printable
@@ -28,5 +30,5 @@ def import_(file: str, kind: str | None, sample_rate: int | None, as_json: bool)
     title = f"Imported from a {file_format} config" + (f"; equal to the preset {preset}." if preset else ".")
     comments = "".join(f"# {printable(line)}\n" for line in (title, *notes))
     click.echo(f"{comments}\n{spec.to_toml()}", nl=False)
-    if not click.get_text_stream("stdout").isatty():  # the comments went into a file
+    if not sys.stdout.isatty():  # the comments went into a file
         click.echo("".join(f"{printable(note)}\n" for note in notes), nl=False, err=True)

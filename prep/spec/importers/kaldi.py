@@ -50,8 +50,9 @@ def read(options: Options, kind: str) -> Spec:
         options.notes.append("Audio at another rate goes through FFmpeg's resampler, which is not Kaldi's.")
     rate, channel = options.take("sample_frequency", 16000), options.take("channel", -1)
     lengths_ms = options.take("frame_length", 25.0), options.take("frame_shift", 10.0)
+    frame, hop = (samples_in(ms, rate) for ms in lengths_ms)
     return Spec.load("kaldi-fbank-80").replace(
-        **frame_settings(options, rate, *(samples_in(ms, rate) for ms in lengths_ms), snip_edges=True),
+        **frame_settings(options, rate, frame, hop, snip_edges=True),
         **band_settings(options, rate, options.take("num_mel_bins", 23), high_freq=0.0),
         **output_settings(options, kind, use_energy=kind == "mfcc", energy_floor=0.0),
         channel=None if channel == -1 else channel,

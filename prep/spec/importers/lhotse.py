@@ -31,7 +31,7 @@ def read(table: dict[str, Any], sample_rate: int | None) -> tuple[Spec, Options]
             return Spec.load("whisper-80").replace(n_mels=options.take("num_filters", 80)), options
         case "librosa", "fbank":
             return _librosa(options), options
-    options.refuse("feature_type", "melprep imports lhotse's fbank and MFCC extractors")
+    raise UsageError(f"cannot honour feature_type = {name}: melprep imports lhotse's fbank and MFCC extractors")
 
 
 def _kaldi_like(options: Options, kind: str, rate: int, frame: int, hop: int, n_mels: int) -> dict[str, Any]:

@@ -48,10 +48,10 @@ class Options:
 
     def choose(self, name: str, default: str, meanings: Mapping[str, T]) -> T:
         word = self.take(name, default)
-        for known, meaning in meanings.items():
-            if known.lower() == word:
-                return meaning
-        self.refuse(name, f"melprep knows {', '.join(meanings)}")
+        by_word = {known.lower(): meaning for known, meaning in meanings.items()}
+        if word not in by_word:
+            self.refuse(name, f"melprep knows {', '.join(meanings)}")
+        return by_word[word]
 
     def only(self, name: str, value: Any, reason: str) -> None:
         """A setting that a spec can follow at one value only."""
