@@ -1,6 +1,6 @@
 """Seconds and memory from the start of a build to its first task, for the listings that listings.py has made.
 
-    python benchmarks/planning.py LISTING...
+python benchmarks/planning.py LISTING...
 """
 
 import os

@@ -1,4 +1,4 @@
-"""Fine-tune Whisper on stored features. Needs `pip install 'melprep[whisper]'`.
+"""Fine-tune Whisper on stored features. Needs torch and transformers.
 
 prep build jobs/demo -o demo-30s --spec whisper-80-30s
 python examples/finetune_whisper.py demo-30s tuned --steps 10 --batch-size 2

@@ -63,7 +63,7 @@ def encode(samples, rate=16000, suffix=".wav", *, codec=None, options=None, bit_
         coded_rate = 48000 if codec == "libopus" and rate not in (8000, 16000, 24000) else rate
         stream = container.add_stream(codec, coded_rate, options, layout=layout)
         if bit_rate:
-            stream.bit_rate = bit_rate
+            stream.cctx.bit_rate = bit_rate
         sample_format = "s16" if samples.dtype == np.int16 else "flt"
         for start in range(0, len(samples), 16384):
             frame = av.AudioFrame.from_ndarray(samples[start : start + 16384].reshape(1, -1), sample_format, layout)

@@ -72,13 +72,13 @@ class Demuxer:
             self.stream_index = stream.index
             guessed = demuxer == "wav" or any("Estimating duration" in text for _, _, text in log.lines)
             declared = 0 if guessed else _declared_samples(container, stream)
-            check_length(declared / stream.rate)
+            check_length(declared / stream.cctx.rate)
             # Small files are demuxed whole while they are opened. What a decoder logs then, it logs again later.
             if demuxer in _REPORTING and (error := log.take_error(demuxer)):
                 self._note(_reason_for(error), f"FFmpeg: {error}")
 
             frames, count = self._frames(container, stream, content), 0
-            trusted_s = self._decoded_s + declared / stream.rate + _UNCHECKED_S
+            trusted_s = self._decoded_s + declared / stream.cctx.rate + _UNCHECKED_S
             while True:
                 with self._log:
                     runs = join_frames(_take(frames, RUN_VALUES))
@@ -142,7 +142,7 @@ def declared_duration_s(source: bytes | BinaryIO, suffix: str = "") -> float | N
     try:
         with _open(content, suffix, {"max_probe_packets": "1"}) as container:  # or a WAV takes 5 ms
             stream = _choose_stream(container, content)
-            return _declared_samples(container, stream) / stream.rate or None
+            return _declared_samples(container, stream) / stream.cctx.rate or None
     except ClipError:
         return None
 
@@ -154,7 +154,6 @@ def _open(content: Content, suffix: str, options: dict[str, str]) -> InputContai
             "r",
             options={"skip_frame": "all"},  # probing then decodes no picture of a video
             container_options=_NO_OTHER_FILES | options,
-            metadata_errors="replace",
         )
     except av.FFmpegError as error:
         raise _explain_unreadable(content, error.strerror) from None
@@ -180,8 +179,8 @@ def _choose_stream(container: InputContainer, content: Content) -> av.AudioStrea
     usable = [stream for stream in container.streams.audio if stream.codec_context]
     if not usable:
         raise ClipError(Reason.UNSUPPORTED, "FFmpeg has no decoder for this codec; convert the file")
-    chosen = max(usable, key=lambda stream: (Disposition.default in stream.disposition, stream.channels))
-    if chosen.rate <= 0:  # nothing but the file's suffix spoke for this format
+    chosen = max(usable, key=lambda stream: (Disposition.default in stream.disposition, stream.cctx.channels))
+    if chosen.cctx.rate <= 0:  # nothing but the file's suffix spoke for this format
         raise _explain_unreadable(content, "no sample rate")
     for stream in container.streams:
         if stream is not chosen:
@@ -192,10 +191,10 @@ def _choose_stream(container: InputContainer, content: Content) -> av.AudioStrea
 def _declared_samples(container: InputContainer, stream: av.AudioStream) -> int:
     """0 if the file does not say."""
     if stream.duration and stream.time_base:
-        samples = round(stream.duration * stream.time_base * stream.rate)
+        samples = round(stream.duration * stream.time_base * stream.cctx.rate)
     else:
-        samples = (container.duration or 0) * stream.rate // av.time_base
-    return 0 if is_placeholder(samples, stream.rate) else samples
+        samples = (container.duration or 0) * stream.cctx.rate // av.time_base
+    return 0 if is_placeholder(samples, stream.cctx.rate) else samples
 
 
 def _declared_bytes(content: Content) -> int:

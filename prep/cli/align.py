@@ -22,7 +22,7 @@ _SHOWN_VALUES = 5
 @click.option("--against", metavar="SPEC|FILE.npz", help="Another spec, or another program's stages.")
 @click.option("--tolerance", type=click.FloatRange(0), metavar="SHARE", help="The relative error allowed: 2e-4.")
 @click.option("--save", metavar="FILE.npz", help="Store the stages.")
-@click.option("--plot", metavar="FILE.png", help="Draw the stages. Needs melprep[plot].")
+@click.option("--plot", metavar="FILE.png", help="Draw the stages. Needs matplotlib.")
 @json_option
 def align(audio: str, source: str, assignments: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Follow one frame of AUDIO through a front end: samples, windowed, power, mel, log_mel, then all the features.

@@ -26,6 +26,7 @@ class _Start(NamedTuple):
     folder: str
     sub: str = ""
     dropped: int = 0  # leading folders of each path that `folder` stands in for
+    is_far: bool = False  # a bare name such as 1.wav that is found there is another corpus's
 
     def apply(self, path: str) -> str:
         return self.sub + (path.split("/", self.dropped)[-1] if self.dropped else path)
@@ -63,7 +64,7 @@ class AudioPaths:
         return self._choose(sample, self._tiers(0)) is not None
 
     def nearby(self, name: str) -> Source | None:
-        """A file beside the listing or in a folder above it."""
+        """A file beside the listing or in the folder above it."""
         start = self._choose([name], self._tiers(0))
         if start is None:
             return None
@@ -184,7 +185,7 @@ class AudioPaths:
             return [[_Start(self._home)], subs, *([_Start(self._home, "", n)] for n in range(1, depth + 1))]
         ancestors, folder = [], self._home
         while (parent := split_location(folder)[0]) != folder and not folder.startswith("http"):
-            ancestors.append(_Start(folder := parent))
+            ancestors.append(_Start(folder := parent, is_far=bool(ancestors)))
         return [[_Start(self._home)], subs + ancestors, [] if is_url(self._home) else [_Start(os.getcwd() + "/")]]
 
     def _choose(self, sample: list[str], tiers: list[list[_Start]]) -> _Start | None:
@@ -209,6 +210,7 @@ class AudioPaths:
                 )
 
     def _found(self, start: _Start, sample: list[str]) -> dict[str, Stat]:
+        sample = [path for path in sample if "/" in path] if start.is_far else sample
         paths = [start.apply(path) for path in sample]
         stats = self._folder_at(start.folder).stats(paths)
         found = {}

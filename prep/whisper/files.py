@@ -20,7 +20,7 @@ _SPELLINGS_HOME = "openai/whisper-tiny"
 
 def require_extra() -> None:
     if not all(map(find_spec, ("torch", "transformers"))):
-        raise UsageError("Whisper needs torch and transformers: pip install 'melprep[whisper]'")
+        raise UsageError("Whisper needs the whisper extra: pip install torch transformers")
 
 
 @contextmanager

@@ -191,4 +191,4 @@ def test_says_which_extra_a_plot_needs(audio, tmp_path):
     without = "import sys; sys.modules['matplotlib'] = None; from prep.cli.main import main; main()"
     arguments = ["align", audio, "--spec", "espnet", "--plot", tmp_path / "a.png"]
     result = subprocess.run([sys.executable, "-c", without, *arguments], capture_output=True, text=True)
-    assert result.returncode == 2 and "melprep[plot]" in result.stderr
+    assert result.returncode == 2 and "pip install matplotlib" in result.stderr

@@ -36,7 +36,7 @@ def pyav_decode():
 
     def pyav_decode(data, rate=16000):
         resampler = av.AudioResampler("s16", "mono", rate)
-        with av.open(io.BytesIO(data), metadata_errors="replace") as container:
+        with av.open(io.BytesIO(data)) as container:
             frames = [out for frame in [*container.decode(audio=0), None] for out in resampler.resample(frame)]
         return np.concatenate([np.empty(0, np.int16), *(frame.to_ndarray()[0] for frame in frames if frame)])
 

@@ -120,13 +120,14 @@ def test_a_non_finite_sample_is_found_and_kept_as_zero(decode, value, suffix, co
 
 @pytest.mark.parametrize("suffix", [".wav", ".flac", ".mp3", ".m4a"])
 def test_r9_channels_that_cancel_are_found_and_one_can_be_picked(decode, suffix):
-    data = encode(np.stack([VOICE, -VOICE], axis=1), 16000, suffix)
+    voice = speech(3, 48000)
+    data = encode(np.stack([voice, -voice], axis=1), 48000, suffix)
     _, reason, detail = decode(data)
     assert reason == "channels_cancel"
     assert "--set channel=0" in detail
-    samples, reason, _ = decode(data, channel=1)
+    samples, reason, _ = decode(data, rate=48000, channel=1)
     assert reason is None
-    assert np.corrcoef(samples[: len(VOICE)], -VOICE)[0, 1] > 0.95
+    assert np.corrcoef(samples[: len(voice)], -voice)[0, 1] > 0.95
 
 
 @pytest.mark.parametrize(

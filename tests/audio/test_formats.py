@@ -172,8 +172,8 @@ def test_r1_mp3_that_declares_a_frame_too_many_is_kept(decode):
 
 @pytest.mark.parametrize("suffix", [".mp3", ".opus"])
 def test_r3_r4_encoder_delay_and_padding_are_removed(decode, suffix):
-    source = speech(2.345)
-    samples = decode(encode(source, 16000, suffix, bit_rate=64000)).samples
+    source = speech(2.345, 48000)  # below 32 kHz, FFmpeg 9.1 writes a wrong delay into an MP3's header
+    samples = decode(encode(source, 48000, suffix, bit_rate=64000), rate=48000).samples
     assert len(samples) == len(source)
     lags = np.correlate(samples.astype(float), source[2000:-2000].astype(float))
     assert lags.argmax() == 2000

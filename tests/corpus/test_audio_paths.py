@@ -11,6 +11,12 @@ def test_relative_paths_resolve_from_any_working_directory(make, read, audio_of,
     assert ([clip.id for clip in corpus.clips], audio_of(corpus)) == (["x/a", "x/gone"], [where + "x/a.wav", "missing"])
 
 
+def test_a_bare_name_is_not_taken_from_far_above(make, read, audio_of):
+    root = make("1.wav", {"r/data/list.txt": "1.wav\n"})
+    assert audio_of(read(root / "r/data/list.txt")) == ["missing"]
+    assert audio_of(read(make("r/data/wavs/1.wav") / "r/data/list.txt")) == ["r/data/wavs/1.wav"]
+
+
 def test_the_working_directory_is_the_last_resort(make, read, audio_of, monkeypatch):
     root = make("other/a.wav", {"r/list.txt": "a.wav\n"})
     monkeypatch.chdir(root / "other")

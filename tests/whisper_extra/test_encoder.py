@@ -54,7 +54,7 @@ def test_without_the_extra_one_line_says_what_to_install(demo):
     script = "import sys; sys.modules['torch'] = None; from prep.cli.main import main; main()"
     result = python(script, "wer", demo, "--model", TINY)
     assert result.returncode == 2
-    assert result.stderr == "Error: Whisper needs torch and transformers: pip install 'melprep[whisper]'\n"
+    assert result.stderr == "Error: Whisper needs the whisper extra: pip install torch transformers\n"
 
 
 def test_the_encoder_agrees_with_transformers_from_audio(tiny):

@@ -20,7 +20,7 @@ def plot_stages(
     try:
         from matplotlib.figure import Figure
     except ImportError:
-        raise UsageError("--plot needs matplotlib: pip install 'melprep[plot]'") from None
+        raise UsageError("--plot needs the plot extra: pip install matplotlib") from None
 
     stages = [stage for stage in STAGES if theirs is None or stage in theirs]
     figure = Figure((7 if theirs is None else 15, 2 * len(stages) + 0.5), layout="constrained")
