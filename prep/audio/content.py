@@ -15,11 +15,13 @@ class Content:
 
     def read(self, at: int, count: int) -> bytes:
         """`count` bytes, or fewer at the end."""
-        count, at = max(0, min(count, self.size - at)), self._start + at
+        if count > self.size - at:
+            count = self.size - at
+        if count <= 0:
+            return b""
+        at += self._start
         if isinstance(self._source, bytes):
             return self._source[at : at + count]
-        if not count:
-            return b""
         self._source.seek(at)
         return self._source.read(count)
 

@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import av
@@ -30,6 +31,15 @@ class Header(NamedTuple):
     format: bytes  # the fmt chunk
     start: int  # of the samples
     size: int | None  # in bytes; None if the writer could not go back to fill it in
+
+
+class _Format(NamedTuple):
+    rate: int
+    channels: int
+    layout: str
+    frame_bytes: int
+    dtype: np.dtype
+    codec: str | None  # if set, it decodes the bytes
 
 
 def read_header(content: Content) -> Header | None:
@@ -83,28 +93,36 @@ def _is_metadata(content: Content, at: int) -> bool:
     return chunk is not None and int.from_bytes(chunk[1], "little") <= content.size - at
 
 
-def decode(content: Content) -> Iterator[Run]:
-    """The samples of an undamaged PCM file."""
-    header = read_header(content)
-    if header is None or len(header.format) < _FORMAT.size or find_damage(content, header):
+@lru_cache(64)  # a corpus has few formats
+def _read_format(chunk: bytes) -> _Format:
+    if len(chunk) < _FORMAT.size:
         raise Irregular
-    tag, channels, rate, _, frame_bytes, bits = _FORMAT.unpack_from(header.format)
+    tag, channels, rate, _, frame_bytes, bits = _FORMAT.unpack_from(chunk)
     layout = _PLAIN_LAYOUTS.get(channels) or f"{channels} channels"
-    if tag == _EXTENSIBLE and header.format[26:] == _GUID_TAIL:
-        extra_bytes, valid_bits, speakers, tag = struct.unpack_from("<HHIH", header.format, 16)
+    if tag == _EXTENSIBLE and chunk[26:] == _GUID_TAIL:
+        extra_bytes, valid_bits, speakers, tag = struct.unpack_from("<HHIH", chunk, 16)
         if extra_bytes < 22 or valid_bits != bits or speakers >> 18:
             raise Irregular
         if speakers.bit_count() == channels > 0:
             layout = av.AudioLayout(hex(speakers)).name
     dtype, codec = _ARRAYS.get((tag, bits)), _CODECS.get((tag, bits))
-    size = content.size - header.start if header.size is None else header.size
-    if not (dtype or codec) or not 0 < rate < 2**31 or frame_bytes != channels * bits // 8:
+    if not (dtype or codec) or not 0 < rate < 2**31 or not 0 < frame_bytes == channels * bits // 8:
         raise Irregular
-    if not 0 < frame_bytes <= size or size % frame_bytes:
+    return _Format(rate, channels, layout, frame_bytes, np.dtype(dtype or "u1"), codec)
+
+
+def decode(content: Content) -> Iterator[Run]:
+    """The samples of an undamaged PCM file."""
+    header = read_header(content)
+    if header is None or find_damage(content, header):
+        raise Irregular
+    rate, channels, layout, frame_bytes, dtype, codec = _read_format(header.format)
+    size = content.size - header.start if header.size is None else header.size
+    if size < frame_bytes or size % frame_bytes:
         raise Irregular
     check_format(rate, channels)
     check_length(size / frame_bytes / rate)
-    if (channels, bits) == (2, 16) and any(map(content.read(header.start, 8192).count, _HIDDEN_CODECS)):
+    if (channels, frame_bytes) == (2, 4) and any(map(content.read(header.start, 8192).count, _HIDDEN_CODECS)):
         raise Irregular
 
     step = RUN_VALUES // channels * frame_bytes

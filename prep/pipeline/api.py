@@ -41,7 +41,8 @@ def run(
     """`build`, with every option in one table."""
     with closing(Children()) as children:
         if client is None and not any(map(options.get, ("scheduler", "scheduler_file", "dry_run"))):
-            children.warm_up()  # before the imports below, which take as long as the child's own
+            # Before the imports below and the plan, which take as long as two children's own imports.
+            children.warm_up(1 if options.get("workers") == 1 else 2)
 
         from prep.pipeline.driver import drive
         from prep.pipeline.job import make_job

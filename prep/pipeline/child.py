@@ -37,6 +37,7 @@ def _portable(error: Exception) -> Exception:
 def main(connection: Connection, lifeline: Connection, pulse: Pulse) -> None:
     threading.Thread(target=_attend, args=[lifeline, pulse], daemon=True).start()
     gc.freeze()  # the modules stay, so no collection need look at them
+    gc.set_threshold(20_000)  # more than a row group's objects, which then die uncounted
     while connection.poll(_IDLE_S):
         try:
             task = connection.recv()

@@ -98,9 +98,9 @@ class Children:
         self._lock = threading.Lock()
         self._closed = False
 
-    def warm_up(self) -> None:
-        """Let a child load its libraries while the caller reads the corpus."""
-        self._idle.append(_Child())
+    def warm_up(self, count: int) -> None:
+        """Let children load their libraries while the caller reads the corpus."""
+        self._idle += [_Child() for _ in range(count)]
 
     def run(self, task: "Task") -> "Tally":
         losses: Counter[int | None] = Counter()

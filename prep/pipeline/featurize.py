@@ -1,8 +1,9 @@
 """One recording's bytes -> its rows: decode once, cut, run the front end."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
+import msgspec
 import numpy as np
 
 from prep.audio import Recording, change_speed
@@ -18,19 +19,20 @@ from prep.store.quantize import quantize
 from prep.store.rows import Layout, Record, Rejection, Row
 
 
-class Fetched(NamedTuple):
-    content: bytes | BinaryIO
-    source_hash: str
-
-
-class _Decoded(NamedTuple):
+class Decoded(msgspec.Struct):
     recording: Recording
     samples: Spool
     channel: int | None
     source_hash: str
 
 
-class _Span(NamedTuple):
+class Fetched(msgspec.Struct):
+    content: bytes | BinaryIO
+    source_hash: str
+    decodes: dict[int | None, Decoded | ClipError] = {}  # by channel
+
+
+class _Span(msgspec.Struct):
     """The samples of one row."""
 
     samples: Spool
@@ -77,17 +79,17 @@ class Featurizer:
         self._cutting, self._cutter, self._progressed = cutting, Cutter(cutting, layout), progressed
         self._front_end = FrontEnd(layout.spec)
 
-    def rows(self, clips: list[Clip], fetched: Fetched) -> Iterator[Iterable[Record | Rejection]]:
-        """What becomes of each of `clips`, which share the source `fetched`. Each channel is decoded once."""
-        decodes: dict[int | None, _Decoded | ClipError] = {}
-        for clip in clips:
-            channel = self._spec.channel if clip.channel is None else clip.channel
-            if channel not in decodes:
-                decodes[channel] = self._decode(fetched, clip.source.suffix, channel)
-            decoded = decodes[channel]
-            yield [rejection(clip, decoded)] if isinstance(decoded, ClipError) else self._cut(clip, decoded)
+    def decode(self, clip: Clip, fetched: Fetched) -> Decoded | ClipError:
+        """The samples of the clip's source. Each channel is decoded once, however many clips lie in it."""
+        channel = self._spec.channel if clip.channel is None else clip.channel
+        if channel not in fetched.decodes:
+            fetched.decodes[channel] = self._decode(fetched, clip.source.suffix, channel)
+        return fetched.decodes[channel]
 
-    def _decode(self, fetched: Fetched, suffix: str, channel: int | None) -> _Decoded | ClipError:
+    def rows(self, clip: Clip, decoded: Decoded | ClipError) -> Iterable[Record | Rejection]:
+        return [rejection(clip, decoded)] if isinstance(decoded, ClipError) else self._cut(clip, decoded)
+
+    def _decode(self, fetched: Fetched, suffix: str, channel: int | None) -> Decoded | ClipError:
         recording = Recording(fetched.content, self._spec.sample_rate, channel, suffix)
         try:
             samples = Spool(self._blocks(recording, fetched.content))
@@ -95,7 +97,7 @@ class Featurizer:
             return error
         if recording.damage and not self._cutting.keep_damaged:
             return recording.damage
-        return _Decoded(recording, samples, channel, fetched.source_hash)
+        return Decoded(recording, samples, channel, fetched.source_hash)
 
     def _blocks(self, recording: Recording, content: bytes | BinaryIO) -> Iterator[np.ndarray]:
         """Failures in here are the clip's. Those of the consumer, such as a full disk, are the build's."""
@@ -112,7 +114,7 @@ class Featurizer:
         except Exception as error:  # one odd file must not end a job of hours
             raise ClipError(Reason.CRASHED, f"the decoder failed with {error!r}") from None
 
-    def _cut(self, clip: Clip, decoded: _Decoded) -> Iterator[Record | Rejection]:
+    def _cut(self, clip: Clip, decoded: Decoded) -> Iterator[Record | Rejection]:
         rate = self._spec.sample_rate
         try:
             start, end = segment_bounds(clip, decoded.samples.length, rate)
@@ -140,7 +142,7 @@ class Featurizer:
                 observe(block)
             yield block
 
-    def _record(self, clip: Clip, decoded: _Decoded, span: _Span) -> Record:
+    def _record(self, clip: Clip, decoded: Decoded, span: _Span) -> Record:
         meter, samples_hash, pad_value = Meter(self._spec.sample_rate), ContentHash(), None
         if span.end - span.start > BLOCK_SAMPLES and not self._compact:
             blocks = span.samples.blocks(span.start, span.end)

@@ -1,14 +1,17 @@
 """The work of one part: its clips in, its shards and receipt out. The same on a laptop and on a cluster."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import BinaryIO
+from operator import attrgetter
+
+import msgspec
 
 from prep.audio import decoder_versions
 from prep.corpus import Clip, fetch
 from prep.errors import ClipError, PrepError
+from prep.pipeline.bursts import BURST_BYTES, in_bursts
 from prep.pipeline.cutting import request_hash
-from prep.pipeline.featurize import Featurizer, rejection, with_hash
+from prep.pipeline.featurize import Decoded, Featurizer, Fetched, with_hash
 from prep.pipeline.pulse import Pulse
 from prep.pipeline.reuse import EarlierRows
 from prep.pipeline.staging import StagedShards
@@ -17,6 +20,7 @@ from prep.store.folder import Folder
 from prep.store.hashes import clip_digest
 from prep.store.reader import DamagedShardError
 from prep.store.rows import Record, Rejection
+from prep.store.writer import record_bytes
 
 
 def run_part(task: Task, pulse: Pulse) -> Tally:
@@ -28,6 +32,15 @@ def run_part(task: Task, pulse: Pulse) -> Tally:
         return _Part(task, folder, previous, pulse).run()
     except DamagedShardError:  # the sources are the authority
         return _Part(task, folder, None, pulse).run()
+
+
+class _Work(msgspec.Struct):
+    """The clips of one source, on their way from step to step."""
+
+    first: int  # the place of the first in the task
+    clips: list[Clip]
+    content: Fetched | ClipError | None  # None where the earlier rows all hold
+    fresh: dict[str, Decoded | ClipError] = {}  # by id, for the clips whose earlier rows do not
 
 
 class _Part:
@@ -54,57 +67,79 @@ class _Part:
         return Tally(len(receipt.digests), self._computed, len(receipt.all_rejections), duration_s)
 
     def _store_all(self) -> None:
-        sources, first = [], 0
-        for _, same_source in groupby(self._task.clips, lambda clip: clip.source.name):
+        fetched = in_bursts(self._fetch(), _fetched_bytes)
+        decoded = in_bursts(map(self._decode, fetched), _decoded_bytes)
+        for clip, result in in_bursts(self._results(decoded), _result_bytes):
+            self._store(clip, result)
+
+    def _fetch(self) -> Iterator[_Work]:
+        task, sources, first = self._task, [], 0
+        for _, same_source in groupby(task.clips, attrgetter("source.name")):
             clips = list(same_source)
-            needed = first not in self._task.verdicts and not all(map(self._earlier.is_current, clips))
-            sources.append((first, clips, needed))
+            sources.append((first, clips, first not in task.verdicts and not all(map(self._earlier.is_current, clips))))
             first += len(clips)
         contents = fetch(clips[0].source for _, clips, needed in sources if needed)
         for first, clips, needed in sources:
             self._pulse.watch(first)
             self._receipt.stamps[clips[0].source.name] = stamp(clips[0].source)
-            if needed or first in self._task.verdicts:
-                self._store_source(clips, next(contents) if needed else self._task.verdicts[first])
-            else:
-                for clip in clips:
-                    self._store(clip, self._earlier.again(clip))
+            self._receipt.transcribed.update([clip.id for clip in clips if clip.text])
+            content = with_hash(next(contents), self._pulse.beat) if needed else task.verdicts.get(first)
+            yield _Work(first, clips, content)
 
-    def _store_source(self, clips: list[Clip], content: bytes | BinaryIO | ClipError) -> None:
-        fetched = with_hash(content, self._pulse.beat)
-        if isinstance(fetched, ClipError):
-            for clip in clips:
-                self._store_fresh(clip, [rejection(clip, fetched)])
-            return
-        current = [self._earlier.is_current(clip, fetched.source_hash) for clip in clips]
-        fresh = self._featurizer.rows([clip for clip, kept in zip(clips, current, strict=True) if not kept], fetched)
-        for clip, kept in zip(clips, current, strict=True):
-            if kept:
-                self._store(clip, self._earlier.again(clip))
-            else:
-                self._store_fresh(clip, next(fresh))
+    def _decode(self, work: _Work) -> _Work:
+        self._pulse.watch(work.first)
+        if isinstance(content := work.content, Fetched):
+            for clip in work.clips:
+                if not self._earlier.is_current(clip, content.source_hash):
+                    work.fresh[clip.id] = self._featurizer.decode(clip, content)
+        elif content:
+            work.fresh = {clip.id: content for clip in work.clips}
+        return work
 
-    def _store_fresh(self, clip: Clip, results: Iterable[Record | Rejection]) -> None:
-        for result in results:
-            if isinstance(result, Rejection) and result.reason in PASSING and self._earlier.has_rows(clip):
+    def _results(self, works: Iterable[_Work]) -> Iterator[tuple[Clip, Record | Rejection]]:
+        for work in works:
+            self._pulse.watch(work.first)
+            for clip in work.clips:
+                decoded = work.fresh.get(clip.id)
+                for result in self._fresh(clip, decoded) if decoded else self._earlier.again(clip):
+                    yield clip, result
+
+    def _fresh(self, clip: Clip, decoded: Decoded | ClipError) -> Iterator[Record | Rejection]:
+        for result in self._featurizer.rows(clip, decoded):
+            if isinstance(result, Record):
+                self._computed += 1
+                yield result
+            elif result.reason in PASSING and self._earlier.has_rows(clip):
                 self._receipt.unchecked.append(result)
                 self._receipt.stamps[clip.source.name] = 0
-                self._store(clip, self._earlier.again(clip))
+                yield from self._earlier.again(clip)
             else:
-                self._computed += isinstance(result, Record)
-                self._store(clip, (result,))
+                yield result
 
-    def _store(self, clip: Clip, results: Iterable[Record | Rejection]) -> None:
+    def _store(self, clip: Clip, result: Record | Rejection) -> None:
         receipt = self._receipt
-        for result in results:
-            if isinstance(result, Rejection):
-                receipt.rejections.setdefault(request_hash(clip, self._task.recipe.cutting), []).append(result)
-            else:
-                self._pulse.rest()  # trouble with the output is no verdict on the clip
-                self._staged.add(result)
-                self._pulse.beat()
-                receipt.digests.append((result.row.id, clip_digest(result.row)))
-                receipt.origins.add(clip.id)
-                self._samples += result.row.num_samples
-        if clip.text:
-            receipt.transcribed.add(clip.id)
+        if isinstance(result, Rejection):
+            receipt.rejections.setdefault(request_hash(clip, self._task.recipe.cutting), []).append(result)
+            return
+        self._pulse.rest()  # trouble with the output is no verdict on the clip
+        self._staged.add(result)
+        self._pulse.beat()
+        receipt.digests.append((result.row.id, clip_digest(result.row)))
+        receipt.origins.add(clip.id)
+        self._samples += result.row.num_samples
+
+
+def _fetched_bytes(work: _Work) -> int:
+    if not isinstance(work.content, Fetched):
+        return 0
+    content = work.content.content
+    return len(content) if isinstance(content, bytes) else BURST_BYTES  # the next fetch closes a file
+
+
+def _decoded_bytes(work: _Work) -> int:
+    samples = [each.samples.length for each in work.fresh.values() if isinstance(each, Decoded)]
+    return max(_fetched_bytes(work), 2 * sum(samples))
+
+
+def _result_bytes(item: tuple[Clip, Record | Rejection]) -> int:
+    return record_bytes(item[1]) if isinstance(item[1], Record) else 0

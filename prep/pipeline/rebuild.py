@@ -49,7 +49,7 @@ def _made_again(job: Job, manifest: Manifest, clips: list[Clip]) -> Iterator[tup
         if isinstance(fetched, ClipError):
             yield from ((clip.id, str(fetched)) for clip in group)
             continue
-        for result in (result for results in featurizer.rows(group, fetched) for result in results):
+        for result in (each for clip in group for each in featurizer.rows(clip, featurizer.decode(clip, fetched))):
             yield (
                 (result.row.id, result.row)
                 if isinstance(result, Record)

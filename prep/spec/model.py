@@ -13,6 +13,8 @@ from prep.errors import UsageError
 from prep.spec import framing, rules, values
 from prep.spec.settings import LAST_ORIGINAL_SETTING, Settings
 
+_LATER_FIELDS = msgspec.structs.fields(Settings)[Settings.__struct_fields__.index(LAST_ORIGINAL_SETTING) + 1 :]
+
 
 class Spec(Settings, frozen=True, kw_only=True):
     """Get one from `Spec.load`, and change it with `replace`."""
@@ -75,10 +77,8 @@ class Spec(Settings, frozen=True, kw_only=True):
 
     def canonical_json(self) -> bytes:
         """The settings with sorted keys, no spaces and the shortest digits that give each number back."""
-        fields = msgspec.structs.fields(self)
-        later = fields[self.__struct_fields__.index(LAST_ORIGINAL_SETTING) + 1 :]
         settings = msgspec.structs.asdict(self)
-        for field in later:
+        for field in _LATER_FIELDS:
             if settings[field.name] == field.default:
                 del settings[field.name]
         return json.dumps(settings, sort_keys=True, separators=(",", ":")).encode()

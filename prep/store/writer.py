@@ -47,6 +47,7 @@ def _open_parquet(sink: _HashingSink, schema: pa.Schema, layout: Layout) -> pq.P
         },
         write_statistics=["id", "num_frames", "split"],
         write_page_checksum=True,
+        write_batch_size=1 << 16,  # with the default, short clips take half as long again
         data_page_version="1.0",  # it compresses the list structure too, and is what pages.py knows
         data_page_size=256 << 10,  # stays in the L2 cache from encoding to hashing, unless one row is larger
     )
@@ -65,7 +66,9 @@ def _joined(arrays: list[np.ndarray]) -> np.ndarray:
 
 
 def record_bytes(record: Record) -> int:
-    return sum([array.nbytes for array in record[1:] if array is not None])
+    _, features, waveform, encoder_output = record
+    size = features.nbytes if waveform is None else features.nbytes + waveform.nbytes
+    return size if encoder_output is None else size + encoder_output.nbytes
 
 
 class ShardWriter:

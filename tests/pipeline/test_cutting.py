@@ -57,7 +57,8 @@ def test_a_listings_channel_overrides_the_downmix(tmp_path):
 
 def featurized(content, clips, cutting=None):
     featurizer = featurize.Featurizer(Layout(SPEC, Storage()), cutting or Cutting())
-    return [record for records in featurizer.rows(clips, featurize.with_hash(content)) for record in records]
+    fetched = featurize.with_hash(content)
+    return [record for clip in clips for record in featurizer.rows(clip, featurizer.decode(clip, fetched))]
 
 
 def test_a_recording_is_decoded_once_for_all_segments_and_speeds(monkeypatch):
