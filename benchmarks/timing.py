@@ -1,6 +1,8 @@
 """Time whole processes, and watch their memory."""
 
+import json
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -26,14 +28,19 @@ def timed(*command, fresh=None, statuses=(0,)):
     if fresh:
         shutil.rmtree(fresh, ignore_errors=True)
         os.sync()  # or this run pays for writing the last one's output
+    # From a new, small process: Linux counts the memory of whoever starts a command into that command's peak.
+    launcher = [sys.executable, __file__, *map(str, command)]
+    status, *run = json.loads(subprocess.run(launcher, stdout=subprocess.PIPE, check=True).stdout)
+    if status not in statuses:
+        raise subprocess.CalledProcessError(status, command)
+    return Run(*run)
+
+
+def launch(command):
     start = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-    stdout = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode not in statuses:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return Run(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000, stdout)
+    process = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+    wall_s, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+    return process.returncode, wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000, process.stdout
 
 
 def build(inputs, out, *options, spec="whisper-80", fresh=True):
@@ -68,3 +75,7 @@ def print_header(*cells):
     print()
     print_row(*cells)
     print("|" + "---|" * len(cells))
+
+
+if __name__ == "__main__":
+    print(json.dumps(launch(sys.argv[1:])))

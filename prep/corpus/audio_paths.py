@@ -183,7 +183,7 @@ class AudioPaths:
         subs = [_Start(self._home, sub) for sub in (*_SUB_FOLDERS, stem_of(self._listing_name) + "/")]
         if self._has_root:
             return [[_Start(self._home)], subs, *([_Start(self._home, "", n)] for n in range(1, depth + 1))]
-        ancestors, folder = [], self._home
+        ancestors, folder = list[_Start](), self._home
         while (parent := split_location(folder)[0]) != folder and not folder.startswith("http"):
             ancestors.append(_Start(folder := parent, is_far=bool(ancestors)))
         return [[_Start(self._home)], subs + ancestors, [] if is_url(self._home) else [_Start(os.getcwd() + "/")]]

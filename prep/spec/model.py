@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -13,7 +14,7 @@ from prep.errors import UsageError
 from prep.spec import framing, rules, values
 from prep.spec.settings import LAST_ORIGINAL_SETTING, Settings
 
-_LATER_FIELDS = msgspec.structs.fields(Settings)[Settings.__struct_fields__.index(LAST_ORIGINAL_SETTING) + 1 :]
+_fields = cache(msgspec.structs.fields)  # it evaluates every annotation
 
 
 class Spec(Settings, frozen=True, kw_only=True):
@@ -78,7 +79,7 @@ class Spec(Settings, frozen=True, kw_only=True):
     def canonical_json(self) -> bytes:
         """The settings with sorted keys, no spaces and the shortest digits that give each number back."""
         settings = msgspec.structs.asdict(self)
-        for field in _LATER_FIELDS:
+        for field in _fields(type(self))[self.__struct_fields__.index(LAST_ORIGINAL_SETTING) + 1 :]:
             if settings[field.name] == field.default:
                 del settings[field.name]
         return json.dumps(settings, sort_keys=True, separators=(",", ":")).encode()
