@@ -1,30 +1,23 @@
-"""Time and memory to read large listings and folders, and the cost of fetching from a folder, a tar and Parquet.
+"""Time and memory from the start of a build to its first task, for large listings.
 
-    python benchmarks/listings.py [--lines 1000000] [--scratch DIR] [CASE...]
+    python benchmarks/listings.py SCRATCH [CASE...] [--lines 1000000]
 
-Every listed file exists, as a hard link, so that it is stat-ed as in a real corpus. Each case runs in a new process.
+Every listed file exists, as a hard link, so that it is stat-ed as in a real corpus.
 """
 
 import argparse
 import gzip
 import hashlib
-import io
 import json
 import os
 import random
-import resource
-import subprocess
 import sys
-import tarfile
-import tempfile
-import time
 from pathlib import Path
 
-from prep.corpus import ListingOptions, fetch, read_corpus
+from timing import print_header, print_row, timed
 
 WORDS = "the of and a to in he was that it his her with as had for you not be is at on but she by which".split()  # noqa: SIM905
 FILES_IN_FOLDER = 1000
-FETCHED_CLIPS, FETCHED_CLIP_BYTES = 4000, 150_000  # 8 s of FLAC
 
 
 def rows(count):
@@ -86,37 +79,8 @@ def lhotse(path, count):
     write(path, (cut(*row) for row in rows(count)))
 
 
-def folder(path, count):
-    make_audio(path, count // 10)
-
-
-def payloads():
-    rng = random.Random(0)
-    return ((i, rng.randbytes(FETCHED_CLIP_BYTES), t) for i, *_, t in rows(FETCHED_CLIPS))
-
-
-def fetch_folder(path, _):
-    path.mkdir()
-    for key, audio, text in payloads():
-        (path / f"{key}.flac").write_bytes(audio)
-        (path / f"{key}.txt").write_text(text)
-
-
-def fetch_tar(path, _):
-    with tarfile.open(path, "w") as tar:
-        for key, audio, text in payloads():
-            for name, data in ((f"{key}.flac", audio), (f"{key}.txt", text.encode())):
-                info = tarfile.TarInfo(name)
-                info.size, info.mtime = len(data), 1.5  # a fraction adds a PAX header, as webdataset's writer does
-                tar.addfile(info, io.BytesIO(data))
-
-
-def fetch_parquet(path, _):
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    table = pa.Table.from_pylist([{"audio": {"bytes": a, "path": f"{k}.flac"}, "text": t} for k, a, t in payloads()])
-    pq.write_table(table, path, row_group_size=100)
+def folder(path, _):
+    path.symlink_to("clips")
 
 
 CASES = {
@@ -126,50 +90,26 @@ CASES = {
     "kaldi": kaldi,
     "cuts.jsonl.gz": lhotse,
     "folder": folder,
-    "fetch-folder": fetch_folder,
-    "fetch.tar": fetch_tar,
-    "fetch.parquet": fetch_parquet,
 }
-
-
-def measure(path):
-    if path.endswith(".parquet"):
-        import pyarrow.parquet  # noqa: F401 (a build has loaded it to write shards)
-    started, cpu_started = time.perf_counter(), time.process_time()
-    corpus = read_corpus([path], ListingOptions())
-    read_s, cpu_s, count = time.perf_counter() - started, time.process_time() - cpu_started, len(corpus.clips)
-    assert count and not corpus.rejected and all(clip.source.size > 0 for clip in corpus.clips)
-    result = f"{Path(path).name:18} {count:>9,} clips  read {read_s:6.2f} s ({cpu_s:.2f} s of CPU)"
-    if Path(path).name.startswith("fetch"):
-        started = time.perf_counter()
-        assert sum(map(len, fetch(clip.source for clip in corpus.clips))) == count * FETCHED_CLIP_BYTES
-        fetch_s = time.perf_counter() - started
-        result += f"  a clip: read {read_s / count * 1e6:.0f} us, fetch {fetch_s / count * 1e6:.0f} us"
-    print(f"{result}  peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
+# The first status comes when the plan is on disk.
+PLAN = "import os, sys, prep; prep.build(*sys.argv[1:], spec='whisper-80', progress=lambda _: os._exit(0))"
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("scratch", type=Path)
     parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
     parser.add_argument("--lines", type=int, default=1_000_000)
-    parser.add_argument("--scratch", type=Path, help="keep the inputs here, to use them again")
-    parser.add_argument("--step", choices=["make", "measure"], help=argparse.SUPPRESS)
-    args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        root = (args.scratch or Path(temporary)).resolve()
-        for case in args.cases:
-            if args.step == "measure":
-                measure(str(root / case))
-            elif args.step == "make":
-                root.mkdir(exist_ok=True)
-                if not (root / "clips").exists() and not case.startswith("f"):
-                    make_audio(root, args.lines)
-                if not (root / case).exists():
-                    CASES[case](root / case, args.lines)
-            else:
-                for step in ("make", "measure"):
-                    options = ["--lines", str(args.lines), "--scratch", str(root), "--step", step]
-                    subprocess.run([sys.executable, __file__, case, *options], check=True)
+    options = parser.parse_args()
+    root, out = options.scratch.resolve() / f"listings-{options.lines}", options.scratch / "out"
+    if not root.exists():
+        make_audio(root, options.lines)
+    print_header(f"Listing of {options.lines:,} clips", "Seconds", "MB")
+    for case in options.cases:
+        if not (root / case).exists():
+            CASES[case](root / case, options.lines)
+        run = timed(sys.executable, "-c", PLAN, root / case, out, fresh=out)
+        print_row(case, f"{run.wall_s:.1f}", f"{run.peak_mb:.0f}")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import numpy as np
 from prep.frontend.kernel import compress
 from prep.frontend.plan import PLAN
 from prep.simd.jit import kernel
-from prep.simd.lanes import WIDTH, fma, load, pointer, splat, store
+from prep.simd.lanes import WIDTH, fma, load, maximum, pointer, splat, store
 
 PRODUCT_ROWS = 4  # rows that `multiply` takes together, so that their additions overlap
 
@@ -18,7 +18,9 @@ def raise_to(values: np.ndarray, first_column: int, columns: int, floor: float) 
         rows, columns = 1, rows * width
     for t in range(rows):
         row = pointer(values, t * width + first_column)
-        for m in range(columns):
+        for block in range(columns // WIDTH):
+            store(row, block * WIDTH, maximum(load(row, block * WIDTH), splat(floor)))
+        for m in range(columns - columns % WIDTH, columns):
             row[m] = row[m] if row[m] > floor else floor
 
 

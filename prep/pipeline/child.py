@@ -9,6 +9,8 @@ import threading
 import traceback
 from multiprocessing.connection import Connection
 
+import pyarrow as pa
+
 from prep.errors import PrepError
 from prep.pipeline.part import run_part
 from prep.pipeline.pulse import Pulse
@@ -34,8 +36,22 @@ def _portable(error: Exception) -> Exception:
         return RuntimeError(traceback.format_exc())
 
 
+class _NoPandas:
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ImportError(name)
+
+
+def _spare_pandas() -> None:
+    """pyarrow imports pandas at its first array, in 0.25 s, unless it has once looked for it in vain."""
+    sys.meta_path.insert(0, finder := _NoPandas())
+    pa.array([])
+    sys.meta_path.remove(finder)
+
+
 def main(connection: Connection, lifeline: Connection, pulse: Pulse) -> None:
     threading.Thread(target=_attend, args=[lifeline, pulse], daemon=True).start()
+    _spare_pandas()
     gc.freeze()  # the modules stay, so no collection need look at them
     gc.set_threshold(20_000)  # more than a row group's objects, which then die uncounted
     while connection.poll(_IDLE_S):

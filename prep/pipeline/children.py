@@ -21,7 +21,7 @@ _POLL_S = 0.25
 # A fault in the decoder repeats at once. Any other signal came from outside, often for want of memory.
 _FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE}
 _TRIES_AFTER_FAULT, _TRIES_AFTER_KILL = 2, 4
-_ENVIRONMENT = {
+ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
@@ -49,7 +49,7 @@ class _Child:
             descriptors = [theirs.fileno(), their_lifeline.fileno(), shared.fileno()]
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "prep.pipeline.child", *map(str, descriptors)],
-                env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=os.environ | ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=descriptors,

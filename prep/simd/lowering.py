@@ -127,7 +127,8 @@ def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
 
 @_lowers(lanes.maximum, LANES, LANES, LANES)
 def _maximum(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+    # Without the fence, LLVM makes a masked store of one that is done in place, which is very slow on AMD's CPUs.
+    return _call(builder, "arithmetic.fence", builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
 @_lowers(lanes.sqrt, LANES, LANES)

@@ -1,13 +1,34 @@
 """Measure the statistics of rows. Apart from `stats`, because reading a dataset imports no Numba."""
 
+from typing import Any
+
 import numpy as np
 
-from prep.simd.jit import kernel
+from prep.simd.jit import inline, kernel
 from prep.simd.lanes import pointer
 from prep.store.rows import Row
 from prep.store.stats import Stats
 
 _BLOCK_FRAMES = 64  # both passes over a block stay in the L1 cache
+
+
+@inline
+def _four_frames(frames: np.ndarray, t: int, last: int) -> tuple[Any, ...]:
+    """Four at a time spare most loads and stores of the sums. Past `last` they repeat it, with a weight of zero."""
+    dims = frames.shape[1]
+    w, x = pointer(frames, t * dims), pointer(frames, min(t + 1, last) * dims)
+    y, z = pointer(frames, min(t + 2, last) * dims), pointer(frames, min(t + 3, last) * dims)
+    return w, x, y, z, np.float64(t + 1 <= last), np.float64(t + 2 <= last), np.float64(t + 3 <= last)
+
+
+@inline
+def _lower(a: float, b: float) -> float:
+    return b if b < a else a  # unlike min, this chooses between 0 and -0 alike on every CPU
+
+
+@inline
+def _higher(a: float, b: float) -> float:
+    return b if b > a else a
 
 
 @kernel("void(float32[:, ::1], int64, float64[:, ::1], float32[:, ::1])")
@@ -21,20 +42,21 @@ def _accumulate(frames: np.ndarray, seen: int, sums: np.ndarray, extremes: np.nd
         count = min(_BLOCK_FRAMES, len(frames) - first)
         for d in range(dims):
             block_mean[d] = block_m2[d] = 0.0
-        for t in range(count):
-            frame = pointer(frames, (first + t) * dims)
+        for group in range((count + 3) // 4):
+            w, x, y, z, has_x, has_y, has_z = _four_frames(frames, first + 4 * group, first + count - 1)
             for d in range(dims):
-                value = frame[d]
-                block_mean[d] += value
-                low[d] = value if value < low[d] else low[d]
-                high[d] = value if value > high[d] else high[d]
+                block_mean[d] = block_mean[d] + w[d] + has_x * x[d] + has_y * y[d] + has_z * z[d]
+            for d in range(dims):
+                low[d] = _lower(_lower(low[d], _lower(w[d], x[d])), _lower(y[d], z[d]))
+            for d in range(dims):
+                high[d] = _higher(_higher(high[d], _higher(w[d], x[d])), _higher(y[d], z[d]))
         for d in range(dims):
             block_mean[d] /= count
-        for t in range(count):
-            frame = pointer(frames, (first + t) * dims)
+        for group in range((count + 3) // 4):
+            w, x, y, z, has_x, has_y, has_z = _four_frames(frames, first + 4 * group, first + count - 1)
             for d in range(dims):
-                distance = frame[d] - block_mean[d]
-                block_m2[d] += distance * distance
+                a, b, c, e = w[d] - block_mean[d], x[d] - block_mean[d], y[d] - block_mean[d], z[d] - block_mean[d]
+                block_m2[d] = block_m2[d] + a * a + has_x * (b * b) + has_y * (c * c) + has_z * (e * e)
         share = count / (seen + count)
         for d in range(dims):
             shift = block_mean[d] - mean[d]
