@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import msgspec
@@ -77,7 +77,7 @@ def settle_columns(corpus: Corpus) -> None:
     for first in range(0, len(extras), _BATCH_ROWS):  # all columns of a batch, while it is in the CPU's cache
         batch = list({id(extra): extra for extra in extras[first : first + _BATCH_ROWS]}.values())
         for name in dict.fromkeys(chain.from_iterable(batch)):
-            values = [extra.get(name) for extra in batch]
+            values = list(map(dict.get, batch, repeat(name)))
             found = set(map(type, values)) - {type(None)}
             types.setdefault(name, set()).update(found)
             if found == {str} and "://" in " ".join(filter(None, values)):

@@ -49,11 +49,6 @@ class Source(msgspec.Struct, frozen=True, array_like=True, gc=False):
         suffix = self.name[self.name.rfind(".") :].lower()
         return suffix if suffix in AUDIO_SUFFIXES else ""
 
-    @property
-    def stamp(self) -> str:
-        """Changes when the bytes may have; empty if that cannot be known."""
-        return f"{self.size}-{self.version}-{self.offset}" if self.version else ""
-
 
 class Clip(msgspec.Struct, array_like=True, gc=False):
     """A recording or a segment of one, with its labels."""

@@ -1,5 +1,6 @@
 """Drive one build: read the corpus, plan, run the parts that are not finished, commit."""
 
+import gc
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -70,6 +71,19 @@ def _blaming(folder: Folder) -> Iterator[None]:
         raise PrepError(f"cannot write to {folder} ({redact(str(error))}): mend that, and run it again") from None
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """A plan has no cycles, and looking for them in a million clips takes a second."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collections()
 def _read(job: Job, is_update: bool) -> Corpus:
     try:
         corpus = read_corpus(job.inputs, job.listing, job.out)
@@ -88,6 +102,7 @@ def _read(job: Job, is_update: bool) -> Corpus:
 class _Build:
     """The plan of one run. Making it changes nothing that a reader sees."""
 
+    @_without_collections()
     def __init__(self, job: Job, recipe: Recipe, corpus: Corpus, folder: Folder, manifest: Manifest | None) -> None:
         self._job, self._recipe, self._folder = job, recipe, folder
         inputs = [Input(redact(location), count) for location, count in zip(job.inputs, corpus.counts, strict=True)]

@@ -54,4 +54,4 @@ class SizeModel:
 
     def bytes(self, duration_s: float) -> int:
         """A whole number: sums of floats, and with them a plan, would depend on the version of Python."""
-        return _SCALARS_BYTES + int(self._bytes_per_s * max(duration_s, self._window_s))
+        return _SCALARS_BYTES + int(self._bytes_per_s * (duration_s if duration_s > self._window_s else self._window_s))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import groupby
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 import msgspec
 import numpy as np
@@ -66,11 +66,11 @@ def _by_source(clips: list[Clip]) -> Iterable[list[Clip]]:
     """The clips of each source that exists, in the order in which the sources first appear."""
     present = [clip for clip in clips if clip.source.size >= 0]
     # Hashes take a fifth of the memory of a table of names, and mostly show that no table is needed.
-    hashes = np.sort(np.fromiter((hash(name) for name, _ in groupby(present, _SOURCE_NAME)), np.int64))
+    hashes = np.sort(np.fromiter(map(hash, map(itemgetter(0), groupby(map(_SOURCE_NAME, present)))), np.int64))
     if (hashes[1:] == hashes[:-1]).any():
         rank: dict[str, int] = {}
         present.sort(key=lambda clip: rank.setdefault(clip.source.name, len(rank)))
-    return (list(group) for _, group in groupby(present, _SOURCE_NAME))
+    return map(list, map(itemgetter(1), groupby(present, _SOURCE_NAME)))
 
 
 def plan_parts(clips: list[Clip], layout: Layout, cutting: Cutting, earlier: Mapping[str, int]) -> list[Part]:
@@ -78,10 +78,14 @@ def plan_parts(clips: list[Clip], layout: Layout, cutting: Cutting, earlier: Map
 
     A source whose segments lie in several splits is still decoded once: its part then writes a shard for each.
     """
-    size = estimate.SizeModel(layout)
+    size_of, speeds = estimate.SizeModel(layout).bytes, cutting.speed
 
     def estimated_bytes(some: Iterable[Clip]) -> int:
-        return sum(size.bytes(estimate.duration_s(clip) / speed) for clip in some for speed in cutting.speed)
+        total = 0
+        for clip in some:
+            for speed in speeds:
+                total += size_of(estimate.duration_s(clip) / speed)
+        return total
 
     sample = clips[:: len(clips) // _SAMPLED_CLIPS + 1]
     share = estimated_bytes(sample) * len(clips) // (max(len(sample), 1) * _PARTS_OF_A_SMALL_CORPUS)

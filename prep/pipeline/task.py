@@ -14,6 +14,7 @@ from prep.store.rows import Layout, Rejection
 # Causes that say nothing about the audio: the next build tries again, and no stored row is dropped for them.
 # The planner knows which files are missing, so one that a worker misses has only just gone.
 PASSING = frozenset({Reason.IO_ERROR, Reason.TIMEOUT, Reason.CRASHED, Reason.COMMAND_FAILED, Reason.MISSING})
+_encode = msgspec.msgpack.Encoder().encode
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -70,9 +71,10 @@ class Receipt(msgspec.Struct, kw_only=True):
 
 def stamp(source: Source) -> int:
     """Changes when the source's bytes may have. Another file can have the same size and time, so its place counts."""
-    if not source.stamp:
+    if not source.version:  # then that cannot be known
         return 0
-    return xxhash.xxh3_64_intdigest(f"{redact(source.location)}\0{source.stamp}".encode(errors="surrogateescape"))
+    place = redact(source.folder + source.path).encode(errors="surrogateescape")
+    return xxhash.xxh3_64_intdigest(_encode((place, source.size, source.version % 2**63, source.offset)))
 
 
 def write_receipt(folder: Folder, name: str, receipt: Receipt) -> None:

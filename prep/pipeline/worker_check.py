@@ -18,7 +18,7 @@ class Expectation(msgspec.Struct, frozen=True):
 
 def expectation(task: Task) -> Expectation:
     clips = task.clips[0], task.clips[len(task.clips) // 2], task.clips[-1]
-    seen = [clip.source for clip in clips if clip.source.stamp and clip.source.kind is not Kind.COMMAND]
+    seen = [clip.source for clip in clips if clip.source.version and clip.source.kind is not Kind.COMMAND]
     return Expectation(identity(), task.recipe.out, list(dict.fromkeys(source.location for source in seen)))
 
 

@@ -26,18 +26,18 @@ def test_ids_are_relative_paths_and_other_files_are_counted(make, read, audio_of
 
 def test_renaming_the_corpus_changes_nothing(make, read):
     def stored(corpus):
-        return [(clip.id, clip.source.name, clip.source.stamp, clip.split) for clip in corpus.clips]
+        return [(clip.id, clip.source.name, clip.source.version, clip.split) for clip in corpus.clips]
 
     root = make("dev/a.wav", "b.wav")
     before = stored(read(root))
     assert stored(read(root.rename(root.with_name("train")))) == before
 
 
-def test_the_stamp_follows_the_file(make, read):
+def test_the_version_follows_the_file(make, read):
     root = make("a.wav")
-    before = read(root).clips[0].source.stamp
+    before = read(root).clips[0].source.version
     os.utime(root / "a.wav", ns=(1, 0))
-    assert read(root).clips[0].source.stamp not in ("", before)
+    assert read(root).clips[0].source.version not in (0, before)
 
 
 def test_transcripts_beside_the_audio(make, read):

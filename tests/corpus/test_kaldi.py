@@ -62,7 +62,7 @@ def test_commands_run_only_when_allowed_and_in_the_recipe_folder(make, read):
         read(root / "data/x")
     sources = [clip.source for clip in read(root / "data/x", allow_commands=True).clips]
     assert not list(root.rglob("ran"))
-    assert [(source.name, source.stamp) for source in sources] == [(f"u{n}", "") for n in range(4)]
+    assert [(source.name, source.version) for source in sources] == [(f"u{n}", 0) for n in range(4)]
     assert [item if isinstance(item, bytes) else str(item) for item in fetch(sources)] == [
         b"audio/1.wav",
         "command_failed: exit status 3: oops",

@@ -84,9 +84,9 @@ def test_sizes_and_stamps_come_from_listings(make, read, s3):
     folder, listed = read(url), read(listing)
     assert len(s3.requests) < 10
     assert [clip.source.size for clip in listed.clips[-2:]] == [len("69/a.wav"), -1]
-    assert {clip.source.stamp for clip in folder.clips} == {clip.source.stamp for clip in listed.clips[:-1]}
+    assert {clip.source.version for clip in folder.clips} == {clip.source.version for clip in listed.clips[:-1]}
     s3.fs.pipe(f"{url}/0/a.wav", b"changed")
-    assert read(url).clips[0].source.stamp != folder.clips[0].source.stamp
+    assert read(url).clips[0].source.version != folder.clips[0].source.version
 
 
 def test_planning_downloads_little_of_a_shard(make, read, s3):
