@@ -1,6 +1,6 @@
 """Whole builds against lhotse, datasets and DALI: whole-process seconds, the best of some interleaved runs.
 
-    python benchmarks/builds.py CORPORA SCRATCH [--peers PYTHON] [--repeats 3] [--only flac16,mp3-48]
+    python benchmarks/builds.py CORPORA SCRATCH [--peers PYTHON] [--repeats 2] [--only flac16,mp3-48]
 
 CORPORA comes from corpora.py. PYTHON is an interpreter that has the peers, if this one has not.
 """
@@ -42,7 +42,7 @@ def main():
     parser.add_argument("corpora", type=Path)
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--peers", default=sys.executable)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--only", default=",".join(SHAPES))
     options = parser.parse_args()
     columns = [*PEERS, "parquet", "arrow", "decode", "asrfront"]
