@@ -34,7 +34,7 @@ CLIPS = {
     "WAV 44.1 kHz stereo": (10, 44100, 2, ".wav", {}),
     "WAV 48 kHz stereo 24-bit": (10, 48000, 2, ".wav", {"codec": "pcm_s24le"}),
     "FLAC 44.1 kHz stereo": (10, 44100, 2, ".flac", {}),
-    "MP3 44.1 kHz stereo": (10, 44100, 2, ".mp3", {}),
+    "MP3 44.1 kHz stereo": (10, 44100, 2, ".mp3", {"bit_rate": 96000}),
     "M4A 44.1 kHz stereo": (10, 44100, 2, ".m4a", {}),
     "Vorbis 44.1 kHz stereo": (10, 44100, 2, ".ogg", {}),
     "WebM Opus stereo": (10, 48000, 2, ".webm", {}),
@@ -74,7 +74,7 @@ def measure(blocks):
 def decode_with_pyav(data):
     resampler = av.AudioResampler("s16", "mono", RATE, threads=1)
     with av.open(io.BytesIO(data)) as container:
-        container.streams.audio[0].thread_count = 1
+        container.streams.audio[0].cctx.thread_count = 1
         frames = [out for frame in container.decode(audio=0) for out in resampler.resample(frame)]
     return np.concatenate([frame.to_ndarray()[0] for frame in frames + resampler.resample(None) if frame])
 
