@@ -1,15 +1,11 @@
-"""Bytes a value and the largest error of each storage option, beside lilcom; and the memory that one long row takes.
+"""Bytes a value and the largest error of each storage option, beside lilcom.
 
-    python benchmarks/size.py [CORPUS] [--spec kaldi-fbank-80] [--long-row RECORDING]
+    python benchmarks/size.py CORPUS [--spec kaldi-fbank-80]
 
-CORPUS is real speech that does not repeat. Sizes are of whole shards, every column included. --long-row stores one
-recording whole in each format, and prints the peak resident memory of the largest process (Linux).
+CORPUS is real speech that does not repeat. Sizes are of whole shards, every column included.
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -49,29 +45,13 @@ def sizes(corpus: Path, spec: str, scratch: Path) -> None:
     print(f"| lilcom, features alone | {sum(map(len, packed)) / values:.3f} | {error:.4f} |")
 
 
-def long_row(recording: Path, spec: str, scratch: Path) -> None:
-    print("| Storage | Features, MB | Peak, MB |\n|---|---|---|")
-    for number, options in enumerate([STORAGES[n] for n in (6, 7, 0, 1, 3)]):
-        out = scratch / f"long-{number}"
-        command = [Path(sys.executable).with_name("prep"), "build", recording, "-o", out, "--spec", spec]
-        build = subprocess.Popen([*command, *flags(options)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        peak_bytes = os.wait4(build.pid, 0)[2].ru_maxrss * 1024  # it covers the children that the build waited for
-        manifest = prep.Dataset(out).manifest
-        features_bytes = manifest.totals.frames * manifest.spec.dims * manifest.storage.value_bytes
-        print(f"| {' '.join(flags(options)) or 'default'} | {features_bytes / 1e6:,.0f} | {peak_bytes / 1e6:,.0f} |")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("corpus", type=Path, nargs="?")
+    parser.add_argument("corpus", type=Path)
     parser.add_argument("--spec", default="kaldi-fbank-80")
-    parser.add_argument("--long-row", type=Path)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        if options.long_row:  # first, while this process is small: a child starts with its parent's peak
-            long_row(options.long_row, options.spec, Path(scratch))
-        if options.corpus:
-            sizes(options.corpus, options.spec, Path(scratch))
+        sizes(options.corpus, options.spec, Path(scratch))
 
 
 if __name__ == "__main__":
