@@ -56,6 +56,11 @@ def as_os_error() -> Iterator[None]:
         raise OSError(f"{type(error).__name__}: {redact(str(error))}") from None
 
 
+def storable(text: str) -> str:
+    """`text` with the bytes of file names that are not UTF-8 written as \\xNN."""
+    return text if text.isascii() else text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def redact(text: str) -> str:
-    """`text` without the passwords and signed query strings of the URLs in it."""
-    return _QUERY.sub(r"\1", _USER_INFO.sub("", text)) if "://" in text else text
+    """`text`, fit to store or show: without the passwords and signed query strings of the URLs in it."""
+    return storable(_QUERY.sub(r"\1", _USER_INFO.sub("", text)) if "://" in text else text)

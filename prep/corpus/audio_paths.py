@@ -8,10 +8,10 @@ from functools import cache
 from typing import NamedTuple
 
 from prep.corpus.model import MISSING_SIZE, Source
-from prep.corpus.names import printable, stem_of, without_audio_suffix
+from prep.corpus.names import stem_of, without_audio_suffix
 from prep.corpus.storage import Folder, Stat, folder_at, split_location, split_url
 from prep.errors import UsageError
-from prep.locations import absolute, is_url, redact
+from prep.locations import absolute, is_url, redact, storable
 
 _SUB_FOLDERS = ("clips/", "wavs/", "wav/", "audio/", "audios/", "audio_files/", "recordings/", "flac/", "mp3/")
 _GUESSED_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".sph", ".WAV")
@@ -96,7 +96,7 @@ class AudioPaths:
             if size == MISSING_SIZE:
                 suffix, (size, version) = self._with_guessed_suffix(folder, path)
                 name, path = (name + suffix,) * 2 if name is path else (name + suffix, path + suffix)
-            sources.append(Source(name if name.isascii() else printable(name), folder, path, size, version))
+            sources.append(Source(name if name.isascii() else storable(name), folder, path, size, version))
         return sources
 
     def _tidy(self, path: str) -> str:

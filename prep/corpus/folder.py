@@ -1,10 +1,11 @@
 """Loose audio files, with the transcripts that lie beside them."""
 
 from prep.corpus.model import Clip, Corpus, Skipped, Source
-from prep.corpus.names import printable, split_of_folder, without_audio_suffix
+from prep.corpus.names import split_of_folder, without_audio_suffix
 from prep.corpus.storage import Folder, Tree, folder_at
 from prep.corpus.text import MAX_LINE_CHARS, decode_text
 from prep.errors import ClipError, Reason
+from prep.locations import storable
 
 CHAPTER_SUFFIX = ".trans.txt"  # LibriSpeech: one file a chapter, one line an utterance
 _SIDECAR_SUFFIXES = (".lab", ".txt", ".normalized.txt")  # the first that exists is taken
@@ -23,7 +24,7 @@ def read_audio_files(folder: Folder, audio: Tree, tree: Tree, keep_suffix: bool 
         librispeech_start = f"{speaker}-{chapter}-"
         paths = [sub + name for name in names]
         for name, path, (size, version) in zip(names, paths, folder.stats(paths), strict=True):
-            source = Source(printable(folder.stored_name(path)), folder.location, path, size, version)
+            source = Source(storable(folder.stored_name(path)), folder.location, path, size, version)
             clip = Clip(source.name if keep_suffix else without_audio_suffix(source.name), source, split=split)
             if speaker.isdecimal() and name.startswith(librispeech_start):
                 clip.speaker = speaker
@@ -71,11 +72,11 @@ def _read_transcripts(folder: Folder, audio: Tree, tree: Tree) -> dict[str, dict
         try:
             if 0 <= next(folder.stats([path]))[0] <= MAX_LINE_CHARS:
                 return decode_text(folder.read(path)).rstrip("\r\n")
-            return ClipError(Reason.BAD_LINE, f"{printable(path)} is a broken link, or too large for a transcript")
+            return ClipError(Reason.BAD_LINE, f"{storable(path)} is a broken link, or too large for a transcript")
         except UnicodeError:
-            return ClipError(Reason.BAD_LINE, f"{printable(path)} is not UTF-8 text: save it as UTF-8")
+            return ClipError(Reason.BAD_LINE, f"{storable(path)} is not UTF-8 text: save it as UTF-8")
         except OSError as error:
-            return ClipError(Reason.IO_ERROR, f"cannot read {printable(path)}: {error.strerror or 'no answer'}")
+            return ClipError(Reason.IO_ERROR, f"cannot read {storable(path)}: {error.strerror or 'no answer'}")
 
     transcripts: dict[str, dict[str, str | ClipError]] = {}
     for (sub, name, stem), text in zip(wanted, folder.map(read, wanted), strict=True):

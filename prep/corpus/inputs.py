@@ -9,7 +9,7 @@ from functools import cache
 from prep.corpus.combine import add_prefix, merge, refuse_duplicate_ids, refuse_overlap, settle_columns
 from prep.corpus.layout import read_files, read_folder
 from prep.corpus.model import INPUT_FORMATS, MISSING_SIZE, ROLES, Corpus, ListingOptions
-from prep.corpus.names import is_audio, is_shard, printable, split_of_folder, stem_of
+from prep.corpus.names import is_audio, is_shard, split_of_folder, stem_of
 from prep.corpus.patterns import expand_braces, is_glob, matches
 from prep.corpus.storage import Tree, folder_at, split_location, split_url
 from prep.errors import PrepError, UsageError
@@ -40,7 +40,7 @@ def read_corpus(inputs: Sequence[str], options: ListingOptions, exclude: str | N
         corpus = _join(finder.read(), len(inputs))
     except OSError as error:
         what = error.filename or ", ".join(inputs[:3])
-        raise PrepError(printable(redact(f"cannot read {what}: {error.strerror or error}"))) from None
+        raise PrepError(redact(f"cannot read {what}: {error.strerror or error}")) from None
     corpus.skipped_files += finder.skipped_files
     settle_columns(corpus)
     refuse_duplicate_ids(corpus)
@@ -64,9 +64,9 @@ class _Finder:
             for each in expanded:
                 self.add(each, index)
         elif not is_glob(location):
-            raise UsageError(f"no such file or folder: {printable(redact(location))}")
+            raise UsageError(f"no such file or folder: {redact(location)}")
         elif not self._add_glob(location, index):
-            raise UsageError(f"nothing matches {printable(redact(location))}")
+            raise UsageError(f"nothing matches {redact(location)}")
 
     def _add_existing(self, location: str, index: int) -> bool:
         parent, name = split_location(location)
@@ -168,7 +168,7 @@ def _join(parts: list[_Part], input_count: int) -> Corpus:
         for path, count in Counter(c.source.path for c in found.clips).items() if part.files else ():
             counts[part.files.get(path, part.input_index)] += count
         counts[part.input_index] += 0 if part.files else len(found.clips)
-    refuse_overlap([(printable(redact(part.location)), found) for part, found in read])
+    refuse_overlap([(redact(part.location), found) for part, found in read])
     if len(read) > 1:
         prefixed = [(part, found) for part, found in read if part.has_prefix]
         for (_, found), prefix in zip(prefixed, _prefixes([part.location for part, _ in prefixed]), strict=True):
@@ -180,7 +180,7 @@ def _join(parts: list[_Part], input_count: int) -> Corpus:
 
 def _prefixes(locations: list[str]) -> list[str]:
     """Each input's own name, with as many of the folders above it as tell it from the others."""
-    paths = [printable(redact(location)).rpartition("://")[2] for location in locations]
+    paths = [redact(location).rpartition("://")[2] for location in locations]
     stems = [path.rstrip("/") if path.endswith("/") else stem_of(path) for path in paths]
     repeated = Counter(stems)
     names = [

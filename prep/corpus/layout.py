@@ -7,10 +7,10 @@ import re
 from prep.corpus.combine import add_prefix, merge, refuse_overlap
 from prep.corpus.folder import read_audio_files
 from prep.corpus.model import Corpus, ListingOptions, Source
-from prep.corpus.names import is_audio, is_shard, printable, split_of_file, split_of_folder
+from prep.corpus.names import is_audio, is_shard, split_of_file, split_of_folder
 from prep.corpus.storage import Folder, Tree, folder_at, is_dataset
 from prep.errors import UsageError
-from prep.locations import redact
+from prep.locations import redact, storable
 
 _TABLE = r"\.(csv|tsv|jsonl?)(\.gz)?"
 # The first line that any file of a folder fits wins. Later lines hold the same clips again, or a superset of them.
@@ -32,7 +32,7 @@ _log = logging.getLogger("prep")
 
 def read_folder(folder: Folder, options: ListingOptions, exclude: str | None) -> Corpus:
     tree = folder.walk(exclude)
-    shown = printable(redact(folder.location))
+    shown = redact(folder.location)
     if is_dataset(tree.get("", ())):
         raise UsageError(f"{shown} is a dataset of features: give the audio that it was built from")
     audio = {sub: found for sub, names in tree.items() if (found := list(filter(is_audio, names)))}
@@ -75,7 +75,7 @@ def read_files(folder: Folder, tree: Tree, paths: list[str], options: ListingOpt
     from prep.corpus.shards import read_shards
 
     stats = zip(shards, folder.stats(shards), strict=True)
-    sources = [Source(printable(folder.stored_name(path)), folder.location, path, *stat) for path, stat in stats]
+    sources = [Source(storable(folder.stored_name(path)), folder.location, path, *stat) for path, stat in stats]
     return merge([corpus, read_shards(sources, options)])
 
 
@@ -94,11 +94,11 @@ def _read_listings(folder: Folder, tree: Tree, options: ListingOptions) -> dict[
     used = [""] if "" in found else [sub for sub in found if split_of_folder(os.path.basename(sub[:-1]))]
     used = [sub for sub in used if not any(sub != other and sub.startswith(other) for other in used)]
     if unused := [sub + names[0] for sub, names in found.items() if not used]:
-        _log.warning("%s is not read, as it lies in a sub-folder; give that folder as an input", printable(unused[0]))
+        _log.warning("%s is not read, as it lies in a sub-folder; give that folder as an input", storable(unused[0]))
     listed = {}
     for sub in used:
         for name, corpus in _read_in(folder_at(folder.location + sub) if sub else folder, found[sub], options).items():
-            listed[sub + name] = add_prefix(corpus, printable(sub), split_of_folder(sub)) if sub else corpus
+            listed[sub + name] = add_prefix(corpus, storable(sub), split_of_folder(sub)) if sub else corpus
         if "validated.tsv" in tree[sub] and sub + "validated.tsv" not in listed:
             _log.warning("read %s, not validated.tsv, which overlaps them", ", ".join(found[sub]))
     refuse_overlap(list(listed.items()))
@@ -145,8 +145,8 @@ def _read_unlisted(folder: Folder, tree: Tree, audio: Tree, listed: dict[str, Co
         _log.warning(
             "%s audio files, such as %s, are not in %s and are left out; --input-format folder reads every file",
             f"{len(unlisted):,}",
-            printable(unlisted[0]),
-            ", ".join(map(printable, listed)),
+            storable(unlisted[0]),
+            ", ".join(map(storable, listed)),
         )
     rest = read_audio_files(folder, loose, tree)
     rest.unlisted_files = len(unlisted)

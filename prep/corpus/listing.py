@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from prep.corpus.audio_paths import AudioPaths
 from prep.corpus.model import MISSING_SIZE, Clip, Corpus, Kind, ListingOptions, Skipped, Source
-from prep.corpus.names import printable, split_of_file, split_of_folder, without_audio_suffix
+from prep.corpus.names import split_of_file, split_of_folder, without_audio_suffix
 from prep.corpus.storage import Folder
 from prep.corpus.text import is_valid, read_blocks, split_lines
 from prep.errors import Reason, UsageError
@@ -24,7 +24,7 @@ class Listing:
 
     def __init__(self, folder: Folder, path: str, options: ListingOptions) -> None:
         self.folder, self.path, self.options = folder, path, options
-        self.name = printable(redact(folder.location + path).rpartition("/")[2])
+        self.name = redact(folder.location + path).rpartition("/")[2]
         self.split = split_of_file(self.name)
         self.corpus = Corpus()
         self.paths: list[str] = []  # as written, one for each clip; "" where the clip has its source already

@@ -53,11 +53,6 @@ def stem_of(name: str) -> str:
     return name[: len(name) - len(suffix_of(name))]
 
 
-def printable(path: str) -> str:
-    """A path with the bytes that are not UTF-8 written as \\xNN, so that it can be stored."""
-    return path if path.isascii() else path.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
 def split_of_folder(path: str) -> str | None:
     """The first folder of a relative path that is named like a split, such as "train-clean-100"."""
     return next((part for part in path.lower().split("/") if _SPLIT_FOLDER.fullmatch(part)), None)

@@ -12,12 +12,13 @@ from prep.corpus.columns import PLACE_ROLES, assign_roles
 from prep.corpus.folder import CHAPTER_SUFFIX, chapter_transcripts
 from prep.corpus.listing import Listing
 from prep.corpus.model import Corpus, Kind, Skipped, Source
-from prep.corpus.names import AUDIO_SUFFIXES, is_audio, is_gzipped, printable, stem_of
+from prep.corpus.names import AUDIO_SUFFIXES, is_audio, is_gzipped, stem_of
 from prep.corpus.rows import Rows
 from prep.corpus.storage import folder_at
 from prep.corpus.tar_headers import REGULAR_TYPES, DamagedTar, scan
 from prep.corpus.text import EXPANSION_ALLOWANCE_BYTES, MAX_EXPANSION, MAX_LINE_CHARS, decode_text
 from prep.errors import Reason, UsageError
+from prep.locations import storable
 
 _LABEL_SUFFIXES = ("txt", "text", "lab", "transcript", "json", "cls", "spk")
 _COLUMN_OF = {"text": "txt", "lab": "txt", "transcript": "txt"}
@@ -93,7 +94,7 @@ def _labels_of_chapter(chapter: _Member) -> Iterator[tuple[str, list[_Member]]]:
     """LibriSpeech's own tars: each line as if it were a text file beside its audio."""
     sub = chapter.name[: chapter.name.rfind("/") + 1]
     for stem, text in chapter_transcripts((chapter.label or b"").decode(errors="surrogateescape")).items():
-        yield printable(sub + stem), [msgspec.structs.replace(chapter, label=text.encode(errors="surrogateescape"))]
+        yield storable(sub + stem), [msgspec.structs.replace(chapter, label=text.encode(errors="surrogateescape"))]
 
 
 def _columns(labels: list[_Member]) -> dict[str, Any]:

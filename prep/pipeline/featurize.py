@@ -62,8 +62,7 @@ def with_hash(
 
 
 def rejection(clip: Clip, error: ClipError, rejected_id: str | None = None) -> Rejection:
-    detail = redact(error.detail).encode(errors="backslashreplace").decode()  # it may quote a name that is not UTF-8
-    return Rejection(rejected_id or clip.id, clip.source.name, error.reason, detail)
+    return Rejection(rejected_id or clip.id, clip.source.name, error.reason, redact(error.detail))
 
 
 def labels(clip: Clip) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from prep.errors import PrepError, UsageError
-from prep.spec import Spec
+from prep.spec import Spec, preset_name
 from prep.store.folder import Folder, read_if_present
 from prep.store.manifest import Manifest, find_manifest, pretty_json, spec_json
 from prep.store.rows import Storage
@@ -35,6 +35,12 @@ def _differences(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> str:
     return "; ".join(f"{name} is {short(theirs.get(name))} there and {short(ours.get(name))} here" for name in names)
 
 
+def _spec_differences(theirs: Spec, ours: Spec) -> str:
+    settings = _differences(theirs.to_dict(), ours.to_dict())
+    there, here = map(preset_name, (theirs, ours)) if settings else (None, None)
+    return f"{there}, not {here}: {settings}" if there and here else settings
+
+
 def _refuse_foreign(folder: Folder) -> None:
     if not folder.is_remote and folder.root.is_file():
         raise UsageError(f"{folder} is a file: give a new or empty folder for the output")
@@ -61,7 +67,7 @@ def check_ownership(folder: Folder, settings: Settings) -> Manifest | None:
             f"the plan in {folder} is damaged, or not melprep's ({error}): build into a new folder"
         ) from None
     for what, differences in [
-        ("another spec", _differences(found.spec.to_dict(), settings.spec.to_dict())),
+        ("another spec", _spec_differences(found.spec, settings.spec)),
         ("other storage options", _differences(*map(msgspec.structs.asdict, (found.storage, settings.storage)))),
         ("another decoder", _differences(found.decoder, settings.decoder)),
     ]:

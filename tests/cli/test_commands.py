@@ -10,6 +10,8 @@ import pytest
 import sounds
 from builds import BIN, command, flip_bit, reported, rows, shards, write_corpus
 
+import prep
+
 JOBS = Path(__file__).parents[2] / "jobs"
 
 
@@ -172,3 +174,17 @@ def test_diff_blames_the_setting(corpus, out, tmp_path, options, cause, setting)
     reported("build", corpus, "-o", tmp_path / "other", "--spec", "whisper-80", *options)
     comparison = reported("diff", out, tmp_path / "other", status=1)
     assert (comparison["causes"], list(comparison["settings"])) == ({cause: 6}, [setting])
+
+
+def test_folders_whose_names_are_not_utf_8(tmp_path):
+    home = tmp_path / os.fsdecode(b"caf\xe9")
+    corpus, out = write_corpus(home / "audio", 3), home / home.name
+    (home / "list.txt").write_text("speaker-0/clip-000.wav\n")
+    assert reported("build", home / "list.txt", "--audio-root", corpus, "-o", home / "one", "--spec", "whisper-80")
+    assert reported("build", corpus, "-o", out, "--spec", "whisper-80", "--dry-run")
+    assert [reported("build", corpus, "-o", out, "--spec", "whisper-80")["computed"] for _ in range(2)] == [3, 0]
+    assert prep.Dataset(out).manifest.inputs[0].location.endswith("caf\\xe9/audio")
+    reported("verify", out, "--recompute", 1, "--input", corpus)
+    reported("diff", out, home / "one", status=1)
+    reported("report", out, "-o", home / "report.html")
+    reported("export", "cmvn", out, "-o", home / "cmvn.ark")

@@ -8,6 +8,7 @@ from prep.analysis.report.clips import Clips
 from prep.analysis.report.findings import Findings, examine
 from prep.analysis.report.page import is_report, render
 from prep.analysis.report.speakers import compare_voices
+from prep.locations import storable
 from prep.store.export.target import local_target, write_file
 from prep.store.folder import Folder
 from prep.store.manifest import load_manifest
@@ -20,4 +21,4 @@ def write_report(out: str | os.PathLike[str], path: str | os.PathLike[str]) -> F
     voices = compare_voices(clips)
     findings = examine(clips, voices)
     write_file(target, render(clips, voices, findings).encode(), is_report)
-    return msgspec.structs.replace(findings, path=str(target))
+    return msgspec.structs.replace(findings, path=storable(str(target)))

@@ -14,6 +14,7 @@ from prep.analysis.report.gallery import gallery
 from prep.analysis.report.pictures import BLUE_TO_RED, png_uri
 from prep.analysis.report.speakers import Voices
 from prep.frontend.tables import empty_filters
+from prep.locations import storable
 from prep.pipeline.progress import hours
 from prep.spec import Spec, preset_name
 from prep.spec.values import brief_value
@@ -41,7 +42,7 @@ def render(clips: Clips, voices: Voices | None, found: Findings) -> str:
     spec = clips.manifest.spec
     return environment.get_template("page.html").render(
         generator=_GENERATOR,
-        name=clips.folder.root.name,
+        name=storable(clips.folder.root.name),
         manifest=clips.manifest,
         spec=spec,
         preset=preset_name(spec),

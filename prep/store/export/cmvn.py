@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from prep.errors import UsageError
+from prep.locations import storable
 from prep.store.export.ark import matrix_header
 from prep.store.export.splits import Exported, chosen_splits, exported, listed
 from prep.store.export.target import local_target, write_file
@@ -33,7 +34,9 @@ def export_cmvn(
     format = format or _FORMAT_OF_SUFFIX.get(target.suffix.lower(), "kaldi")
     content = _encode(stats, format)
     write_file(target, content, content.__eq__)  # other statistics may be those that a model was trained with
-    return exported(manifest, chosen, stats.frames, _notes(manifest), format=f"{format} cmvn", path=str(target))
+    return exported(
+        manifest, chosen, stats.frames, _notes(manifest), format=f"{format} cmvn", path=storable(str(target))
+    )
 
 
 def _encode(stats: Stats, format: str) -> bytes:
