@@ -25,6 +25,8 @@ from prep.simd.lanes import (
 # length of the clip with its padding). Samples that are not in memory count as zero.
 Audio = tuple[Memory, Memory, bool, int, int, int]
 
+SUM_TERMS = 32  # energies are summed in groups: in one long float32 sum, equal terms all round the same way
+
 
 @inline
 def _sample(audio: Audio, position: int) -> Any:
@@ -84,17 +86,26 @@ def stage_signal(plan: Any, audio: Audio, first_frame: int, count: int, signal: 
 
 
 @inline
-def total(values: Memory, count: int, squared: bool) -> Lanes:
-    """The sum, or sum of squares, of `count` vectors. Those up to the next multiple of four must be zero."""
+def _total(values: Memory, count: int) -> Lanes:
+    """The sum of `count` vectors. Those up to the next multiple of four must be zero."""
     a = b = c = d = splat(0.0)
     for n in range((count + 3) // 4):
         at = pointer(values, 4 * n * WIDTH)
-        w, x, y, z = load(at, 0), load(at, WIDTH), load(at, 2 * WIDTH), load(at, 3 * WIDTH)
-        if squared:
-            a, b, c, d = fma(w, w, a), fma(x, x, b), fma(y, y, c), fma(z, z, d)
-        else:
-            a, b, c, d = a + w, b + x, c + y, d + z
+        a, b, c, d = a + load(at, 0), b + load(at, WIDTH), c + load(at, 2 * WIDTH), d + load(at, 3 * WIDTH)
     return (a + b) + (c + d)
+
+
+@inline
+def energy_around(centre: Lanes, values: Memory, count: int) -> Lanes:
+    """The sum of the squared distances of `count` vectors from `centre`."""
+    energy = splat(0.0)
+    for group in range((count + SUM_TERMS - 1) // SUM_TERMS):
+        part = splat(0.0)
+        for n in range(group * SUM_TERMS, min((group + 1) * SUM_TERMS, count)):
+            distance = load(values, n * WIDTH) - centre
+            part = fma(distance, distance, part)
+        energy += part
+    return energy
 
 
 @inline
@@ -126,14 +137,13 @@ def window_frames(plan: Any, floats: Memory, first_frame: int, signal: Memory, w
     if plan.two_passes:
         if plan.dither:
             _dither(plan, first_frame, work, spare)
-        mean = total(work, length, False) / splat(length) if plan.remove_dc else splat(0.0)
+        mean = _total(work, length) / splat(length) if plan.remove_dc else splat(0.0)
         window, preemphasis = pointer(floats, plan.second_window), splat(-plan.frame_preemphasis)
-        wants_energy = plan.energy == RAW_ENERGY
+        if plan.energy == RAW_ENERGY:
+            energy = energy_around(mean, work, length)
         before = load(work, 0) - mean
         for n in range(length):
             value = load(work, n * WIDTH) - mean
-            if wants_energy:
-                energy = fma(value, value, energy)
             store(work, n * WIDTH, fma(preemphasis, before, value) * splat(window[n]))
             before = value
     return energy

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from prep.frontend.fft import spectrum
-from prep.frontend.frames import stage_signal, total, window_frames
+from prep.frontend.frames import SUM_TERMS, energy_around, stage_signal, window_frames
 from prep.frontend.plan import BAND_GROUP, NO_ENERGY, PLAN, SPECTRUM_ENERGY, WINDOWED_ENERGY
 from prep.frontend.portable import LN_2
 from prep.simd.jit import inline, kernel
@@ -76,9 +76,12 @@ def _mel(plan: Any, floats: Memory, ints: Memory, work: Memory, bands: Memory) -
 
 @inline
 def _spectrum_energy(plan: Any, ints: Memory, work: Memory) -> Lanes:
-    energy = splat(0.0)
-    for k in range(plan.n_fft // 2 + 1):
-        energy += load(work, ints[plan.bin_offsets + k])
+    energy, bins = splat(0.0), plan.n_fft // 2 + 1
+    for group in range((bins + SUM_TERMS - 1) // SUM_TERMS):
+        part = splat(0.0)
+        for k in range(group * SUM_TERMS, min((group + 1) * SUM_TERMS, bins)):
+            part += load(work, ints[plan.bin_offsets + k])
+        energy += part
     return energy * splat(plan.spectrum_gain)
 
 
@@ -123,7 +126,7 @@ def log_mel(
         if last_stage == WINDOWED:
             break
         if plan.energy == WINDOWED_ENERGY:
-            energy = total(work, plan.frame_samples, True) * splat(4.0)
+            energy = energy_around(splat(0.0), work, plan.frame_samples) * splat(4.0)
         spectrum(plan, floats, ints, work, spare)
         if last_stage == SPECTRUM:
             break

@@ -105,6 +105,15 @@ def test_mel_energies_match_the_reference(example):
             np.testing.assert_allclose(*energies, rtol=2e-5, atol=1e-6 * max(spec.scale, spec.scale**2))
 
 
+@pytest.mark.parametrize("source", choices("energy_source"))
+def test_the_energy_of_a_long_frame_of_equal_samples_does_not_drift(source):
+    framing = {"frame_samples": 2048, "n_fft": 2048, "edge": "ceil", "fill": "zero", "window": "rectangular"}
+    spec = Spec.load("kaldi-fbank-80").replace(**framing, scale=1, preemphasis=0, energy="first", energy_source=source)
+    samples = np.array([6231, 7229, -6924], np.int16)
+    expected = reference.features(spec, samples / 32768)
+    np.testing.assert_allclose(FrontEnd(spec)(samples)[:, 0], expected[:, 0], rtol=0, atol=3e-6)
+
+
 @settings(max_examples=400)
 @given(with_samples(clip_specs()))
 def test_later_stages_match_the_reference(example):
