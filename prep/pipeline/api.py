@@ -42,7 +42,7 @@ def run(
     with closing(Children()) as children:
         if client is None and not any(map(options.get, ("scheduler", "scheduler_file", "dry_run"))):
             # Before the imports below and the plan, which take as long as two children's own imports.
-            children.warm_up(1 if options.get("workers") == 1 else 2)
+            children.warm_up(1 if options.get("workers") in (1, "1") else 2)
 
         from prep.pipeline.driver import drive
         from prep.pipeline.job import make_job

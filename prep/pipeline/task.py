@@ -73,7 +73,7 @@ def stamp(source: Source) -> int:
     """Changes when the source's bytes may have. Another file can have the same size and time, so its place counts."""
     if not source.version:  # then that cannot be known
         return 0
-    place = redact(source.folder + source.path)
+    place = redact(source.location)
     return xxhash.xxh3_64_intdigest(_encode((place, source.size, source.version % 2**63, source.offset)))
 
 

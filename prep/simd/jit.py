@@ -20,7 +20,6 @@ from prep.simd.signature import parse_signature
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_ARRAY = np.ndarray
 _helpers: list[Callable] = []
 _loading = threading.Lock()
 
@@ -57,8 +56,12 @@ class Kernel:
     def __call__(self, *arguments: Any) -> Any:
         for position, dtype, ndim in self._arrays:
             array = arguments[position]
-            is_array = isinstance(array, _ARRAY) and (array.dtype is dtype or array.dtype == dtype)
-            if not (is_array and array.ndim == ndim and array.flags.c_contiguous):
+            if not (
+                isinstance(array, np.ndarray)
+                and array.dtype == dtype
+                and array.ndim == ndim
+                and array.flags.c_contiguous
+            ):
                 raise TypeError(f"argument {position} of {self._name} must be a C-contiguous {ndim}-D {dtype} array")
         return (self._native or self._load())(*arguments)
 
