@@ -2,6 +2,7 @@ import os
 import pickle
 import subprocess
 import sys
+from operator import attrgetter
 
 import pytest
 
@@ -26,7 +27,8 @@ def test_ids_are_relative_paths_and_other_files_are_counted(make, read, audio_of
 
 def test_renaming_the_corpus_changes_nothing(make, read):
     def stored(corpus):
-        return [(clip.id, clip.source.name, clip.source.version, clip.split) for clip in corpus.clips]
+        fields = attrgetter("id", "source.name", "source.size", "source.version", "source.offset", "split")
+        return list(map(fields, corpus.clips))
 
     root = make("dev/a.wav", "b.wav")
     before = stored(read(root))

@@ -2,6 +2,7 @@ import functools
 import http.server
 import random
 import threading
+from operator import attrgetter
 
 import msgspec
 import pyarrow as pa
@@ -84,7 +85,8 @@ def test_sizes_and_stamps_come_from_listings(make, read, s3):
     folder, listed = read(url), read(listing)
     assert len(s3.requests) < 10
     assert [clip.source.size for clip in listed.clips[-2:]] == [len("69/a.wav"), -1]
-    assert {clip.source.version for clip in folder.clips} == {clip.source.version for clip in listed.clips[:-1]}
+    state = attrgetter("source.size", "source.version", "source.offset")
+    assert set(map(state, folder.clips)) == set(map(state, listed.clips[:-1]))
     s3.fs.pipe(f"{url}/0/a.wav", b"changed")
     assert read(url).clips[0].source.version != folder.clips[0].source.version
 

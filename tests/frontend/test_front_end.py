@@ -103,7 +103,7 @@ def test_compact_needs_a_constant_tail():
 def test_a_stream_takes_little_more_memory_than_its_features():
     front_end, block = FrontEnd("whisper-80"), np.empty(160_000, np.int16)
     front_end(SPEECH)
-    held_bytes = []  # not tracemalloc's peak, in which NumPy 2.5 counts an array twice while it is resized in place
+    held_bytes = []
 
     def reused_blocks():
         for index in range(120):
@@ -113,7 +113,10 @@ def test_a_stream_takes_little_more_memory_than_its_features():
 
     tracemalloc.start()
     features = front_end.from_blocks(reused_blocks())
+    peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
+    if np.lib.NumpyVersion(np.__version__) < "2.5.0":  # later ones trace an array twice while it is resized in place
+        assert peak_bytes < features.nbytes + 4e6
     assert 0.9 * features.nbytes < max(held_bytes) < features.nbytes + 4e6
     np.testing.assert_array_equal(features, front_end(np.concatenate([each.copy() for each in reused_blocks()])))
 
